@@ -1,6 +1,6 @@
 #!/bin/sh
 # build.sh DIR makes libibverbs.so.1, and the core that it loads, in DIR.
-# It needs Go, a C compiler, objdump, and libibverbs with its headers.
+# It needs Go, a C compiler, objcopy, and the headers of libibverbs.
 set -eu
 mkdir -p "$1"
 out=$(cd "$1" && pwd)
@@ -9,20 +9,23 @@ cc=${CC:-cc}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-CGO_ENABLED=1 go build -tags dropin_core -buildvcs=false -buildmode=c-shared -ldflags=-s -o "$work/libweft.so" ./core
+# CFLAGS can add -Werror.
+# shellcheck disable=SC2086
+compile() { $cc -std=gnu11 -O2 -fPIC -fvisibility=hidden -Wall -Wextra ${CFLAGS-} -U_FORTIFY_SOURCE -D_GNU_SOURCE -I"$work" -Icore "$@"; }
+library() { compile -shared -Wl,-z,nodelete -Wl,-z,noexecstack "$@" -ldl -lpthread; }
 
-compile() { $cc -std=gnu11 -O2 -fPIC -fvisibility=hidden -Wall -Wextra -Werror -U_FORTIFY_SOURCE -D_GNU_SOURCE -I"$work" -Icore "$@"; }
-compile -r -nostdlib -o "$work/front.o" front/*.c
+# boot/boot.c says why Go's runtime does not start by itself.
+CGO_ENABLED=1 CGO_CFLAGS="-O2 ${CFLAGS-}" go build -tags dropin_core -buildvcs=false -buildmode=c-archive -ldflags=-w -o "$work/libweft.a" ./core
+objcopy --globalize-symbol=runtime.sigtable --rename-section .init_array=weft_go_start "$work/libweft.a"
+library -s -Wl,--version-script=boot/exports.map -o "$work/libweft.so" boot/boot.c -Wl,--whole-archive "$work/libweft.a" -Wl,--no-whole-archive
 
-# The system's library says which symbols programs and providers may bind, and their versions.
-objdump -t "$work/front.o" >"$work/ours"
-objdump -T "$($cc -print-file-name=libibverbs.so)" >"$work/theirs"
-awk -v map="$work/versions" -f symbols.awk "$work/ours" "$work/theirs" >"$work/rest.c"
-compile -shared -Wl,-soname,libibverbs.so.1 -Wl,--version-script="$work/versions" -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
-	-o "$work/libibverbs.so.1" "$work/front.o" "$work/rest.c" -ldl -lpthread
+go run -buildvcs=false ../internal/symbols/generate "$work"
+library -Wl,-soname,libibverbs.so.1 -Wl,--version-script="$work/exports.map" -Wl,-Bsymbolic-functions \
+	-o "$work/libibverbs.so.1" front/*.c "$work/exports.c"
+cp valgrind.supp "$work"
 
 # A running program keeps the files that it has loaded.
-for name in libweft.so libibverbs.so.1; do
+for name in valgrind.supp libweft.so libibverbs.so.1; do
 	cp "$work/$name" "$out/.$name.$$"
 	mv -f "$out/.$name.$$" "$out/$name"
 done

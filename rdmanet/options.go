@@ -2,7 +2,6 @@ package rdmanet
 
 import (
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/weft/weft/cm"
@@ -59,7 +58,7 @@ func configure(options []Option) (config, error) {
 }
 
 // free reports whether this package may choose the transport.
-func (c config) free() bool { return len(c.chosen) == 0 && os.Getenv(devices.EnvDevice) == "" }
+func (c config) free() bool { return len(c.chosen) == 0 && devices.Preferred() == "" }
 
 // ackTimeout, with the 7 retries, bears a peer that is silent for 8 seconds.
 const ackTimeout = time.Second

@@ -11,3 +11,8 @@ struct weft_device {
 struct weft_delivered {
 	uint32_t async, completions;
 };
+
+// An ibv_buf, which programs cannot look into.
+struct weft_buf {
+	void *memory;
+};

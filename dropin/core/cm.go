@@ -98,6 +98,9 @@ type cmCall struct {
 	body    C.__u64 // its address
 }
 
+// cmdWriteEvent is RDMA_USER_CM_CMD_WRITE_CM_EVENT, the last command, which older headers lack.
+const cmdWriteEvent = C.RDMA_USER_CM_CMD_JOIN_MCAST + 2
+
 // librdmacm sends the commands for AF_IB only if it can make an ID in RDMA_PS_IB.
 var cmCommands = map[C.__u32]func(*cmCall) error{
 	C.RDMA_USER_CM_CMD_CREATE_ID:     cmCommand((*cmCall).createID),
@@ -118,6 +121,7 @@ var cmCommands = map[C.__u32]func(*cmCall) error{
 	C.RDMA_USER_CM_CMD_DISCONNECT:    cmCommand((*cmCall).disconnect),
 	C.RDMA_USER_CM_CMD_JOIN_IP_MCAST: cmCommand((*cmCall).join),
 	C.RDMA_USER_CM_CMD_LEAVE_MCAST:   cmCommand((*cmCall).leave),
+	cmdWriteEvent:                    cmCommand((*cmCall).writeEvent),
 }
 
 func (c *cmCall) run(command C.__u64, length uint64) error {
@@ -130,7 +134,7 @@ func (c *cmCall) run(command C.__u64, length uint64) error {
 	}
 	c.body = command + headerSize
 	switch serve := cmCommands[c.header.cmd]; {
-	case c.header.cmd > C.RDMA_USER_CM_CMD_JOIN_MCAST || headerSize+uint64(c.header.in) > length:
+	case c.header.cmd > cmdWriteEvent || headerSize+uint64(c.header.in) > length:
 		return syscall.EINVAL
 	case serve == nil:
 		return syscall.ENOSYS

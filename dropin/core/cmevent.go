@@ -30,6 +30,8 @@ const (
 	eventDisconnected    cmEventKind = 10
 	eventJoined          cmEventKind = 12
 	eventTimeWaitExit    cmEventKind = 15
+	eventUser            cmEventKind = 18
+	eventInternal        cmEventKind = 19
 )
 
 var errNoEvent = errors.New("the channel is empty")
@@ -44,6 +46,7 @@ type cmEvent struct {
 	destination provider.CMDestination
 	request     *cmID // gets its handle when the event is read
 	group       *cmGroup
+	argument    uint64 // of an event that the program has written
 }
 
 // post drops the events of a request that has not been accepted: accepting it will fail.
@@ -144,12 +147,36 @@ func (c *cmCall) getEvent(cmd *C.struct_rdma_ucm_get_event) error {
 		response.uid = event.group.uid
 		event.group.reported++
 	}
-	if id.datagram() {
+	switch {
+	case event.kind >= eventUser:
+		copy(response.param[:], bytesOf(&event.argument))
+	case id.datagram():
 		copy(response.param[:], bytesOf(event.datagramParams()))
-	} else {
+	default:
 		copy(response.param[:], bytesOf(event.connectionParams()))
 	}
 	return respond(c, cmd.response, &response, optional)
+}
+
+// writeEventCommand is the start of rdma_ucm_write_cm_event.
+type writeEventCommand struct {
+	id       cmHandle
+	_        uint32
+	kind     cmEventKind
+	status   C.int
+	argument uint64
+}
+
+// writeEvent serves rdma_write_cm_event, and rdma_resolve_addrinfo, which tells itself that it is done.
+func (c *cmCall) writeEvent(cmd *writeEventCommand) error {
+	if cmd.kind != eventUser && cmd.kind != eventInternal {
+		return syscall.EINVAL
+	}
+	id, err := c.id(cmd.id)
+	if err == nil {
+		id.channel.put(&cmEvent{id: id, kind: cmd.kind, status: cmd.status, argument: cmd.argument})
+	}
+	return err
 }
 
 // connectionParams gives the read depths as this end would use them.

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/weft/weft/internal/devices"
 	"github.com/weft/weft/internal/provider"
 )
 
@@ -47,10 +46,6 @@ func openCMDevice(name string) (*cmDevice, error) {
 	return cmState.devices[name], nil
 }
 
-func (id *cmID) choice() devices.Choice {
-	return devices.Choose("", id.datagram(), func() []provider.DeviceInfo { return nil })
-}
-
 // newEnd makes an end on a device, and binds it if local is set.
 func (id *cmID) newEnd(name string, local netip.AddrPort) (end cmEnd, err error) {
 	if end.device, err = openCMDevice(name); err != nil {
@@ -66,24 +61,6 @@ func (id *cmID) newEnd(name string, local netip.AddrPort) (end cmEnd, err error)
 		end.Close()
 	}
 	return end, err
-}
-
-// covered names the devices that an address stands for.
-func (id *cmID) covered(local netip.Addr) (names []string, err error) {
-	choice := id.choice()
-	if name, err := choice.At(local); name != "" || err != nil {
-		return []string{name}, err
-	}
-	list, err := devices.List(false)
-	for _, d := range list {
-		if choice.Suits(d) {
-			names = append(names, d.Name)
-		}
-	}
-	if err == nil && len(names) == 0 {
-		err = syscall.ENODEV
-	}
-	return names, err
 }
 
 func (id *cmID) bind(local netip.AddrPort) error {
@@ -180,7 +157,7 @@ func (id *cmID) resolve(remote netip.AddrPort) error {
 	if id.placed() {
 		return id.ends[0].Resolve(context.Background(), remote)
 	}
-	name, err := id.choice().Towards(netip.Addr{}, remote.Addr())
+	name, err := id.towards(remote.Addr())
 	if err != nil {
 		return err
 	}

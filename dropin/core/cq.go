@@ -202,11 +202,12 @@ func wcToC(to *C.struct_ibv_wc, wc *provider.WC) {
 	if wc.Flags&provider.WCHasGRH != 0 {
 		// On RoCE, UCX reads the header's kind from the service level, as Mellanox's NICs give it.
 		const ipv6, ipv4 = 1, 2
-		if to.src_qp, to.slid, to.sl = C.uint32_t(wc.SrcQPN), ownLID, ipv6; wc.Flags&provider.WCIPv4 != 0 {
+		to.src_qp, to.sl = C.uint32_t(wc.SrcQPN), ipv6
+		if wc.Flags&provider.WCIPv4 != 0 {
 			to.sl = ipv4
 		}
 	}
-	if debug && wc.Cause != nil && wc.Status != provider.StatusFlushed {
+	if wc.Cause != nil && wc.Status != provider.StatusFlushed && debug() {
 		explain(errors.New(wc.Status.String() + ": " + *wc.Cause))
 	}
 }

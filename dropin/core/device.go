@@ -8,16 +8,12 @@ import "C"
 import (
 	"cmp"
 	"context"
-	"hash/fnv"
 	"maps"
-	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"syscall"
 	"unsafe"
 
-	"github.com/weft/weft/internal/devices"
 	"github.com/weft/weft/internal/provider"
 )
 
@@ -43,7 +39,7 @@ func hold(name string) (*device, error) {
 	defer opened.Unlock()
 	d := opened.byName[name]
 	if d == nil {
-		impl, err := devices.Open(name, func(*provider.Options) {})
+		impl, err := open(name)
 		if err != nil {
 			return nil, err
 		}
@@ -86,40 +82,6 @@ func closeDevices() {
 		closing.Go(d.close)
 	}
 	closing.Wait()
-}
-
-// guid is the same in every process of a host, and never zero.
-func guid(name string) uint64 {
-	host, _ := os.Hostname()
-	h := fnv.New64a()
-	h.Write([]byte(host + "/" + name))
-	const locallyAdministered = 0x0200000000000002 // in either byte order
-	return h.Sum64() | locallyAdministered
-}
-
-func setString(to []C.char, text string) {
-	copy(unsafe.Slice((*byte)(unsafe.Pointer(&to[0])), len(to)-1), text)
-}
-
-func verbsName(index int) string { return "uverbs" + strconv.Itoa(index) }
-
-//export core_list_devices
-func core_list_devices(to *C.struct_weft_device, count *C.int) C.int {
-	list, err := devices.List(false)
-	list = list[:min(len(list), int(*count))]
-	*count = C.int(len(list))
-	for i, d := range list {
-		c := &unsafe.Slice(to, len(list))[i]
-		c.guid, c.device.node_type, c.device.transport_type = C.__be64(guid(d.Name)), C.IBV_NODE_CA, C.IBV_TRANSPORT_IB
-		if d.Transport == provider.TransportIWARP {
-			c.device.node_type, c.device.transport_type = C.IBV_NODE_RNIC, C.IBV_TRANSPORT_IWARP
-		}
-		setString(c.device.name[:], d.Name)
-		setString(c.device.dev_name[:], verbsName(i))
-		setString(c.device.dev_path[:], "/sys/class/infiniband_verbs/"+verbsName(i))
-		setString(c.device.ibdev_path[:], "/sys/class/infiniband/"+d.Name)
-	}
-	return errno(err)
 }
 
 // deviceContext is an ibv_context.
@@ -190,7 +152,7 @@ func (d *device) watch(subject provider.Event, o *owned, close func() error) fun
 	defer mu.Unlock()
 	d.subjects[subject] = o
 	return func() error {
-		err := close()
+		err := closed(close())
 		if err == nil {
 			mu.Lock()
 			defer mu.Unlock()

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// mailbox is a queue of events with a descriptor, which is readable while the queue holds
-// any. The front waits for that by peeking, so only the mailbox takes the byte away. Its lock
-// is the last to be taken.
+// mailbox is a queue of events with a descriptor, which polls as the kernel's files do: it is readable
+// while the queue holds any, has an edge for each, and is never writable or hung up. The front waits by
+// peeking, so only the mailbox takes the token away. Its lock is the last to be taken.
 type mailbox[T any] struct {
 	mu     sync.Mutex
 	ends   [2]int
@@ -20,8 +20,16 @@ type mailbox[T any] struct {
 }
 
 func newMailbox[T any]() (*mailbox[T], error) {
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	return &mailbox[T]{ends: ends}, err
+	// A stream would hang up when the other end closes.
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	// Its least buffer is filled for good.
+	unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_SNDBUF, 1)
+	for unix.Send(ends[0], make([]byte, 1024), unix.MSG_DONTWAIT) == nil {
+	}
+	return &mailbox[T]{ends: ends}, nil
 }
 
 func (m *mailbox[T]) fd() int { return m.ends[0] }
@@ -32,9 +40,16 @@ func (m *mailbox[T]) put(event T) {
 	if m.closed {
 		return
 	}
-	if m.queue = append(m.queue, event); len(m.queue) == 1 {
-		unix.Send(m.ends[1], []byte{0}, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	m.queue = append(m.queue, event)
+	unix.Send(m.ends[1], []byte{0}, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	if len(m.queue) > 1 {
+		m.takeToken() // one is enough
 	}
+}
+
+func (m *mailbox[T]) takeToken() {
+	var token [1]byte
+	unix.Recvfrom(m.ends[0], token[:], unix.MSG_DONTWAIT)
 }
 
 func (m *mailbox[T]) len() int {
@@ -48,7 +63,8 @@ func (m *mailbox[T]) take() (event T, ok bool) {
 	defer m.mu.Unlock()
 	if ok = len(m.queue) > 0; ok {
 		event = m.queue[0]
-		m.keep(slices.Delete(m.queue, 0, 1))
+		clear(m.queue[:1])
+		m.keep(m.queue[1:])
 	}
 	return event, ok
 }
@@ -69,19 +85,18 @@ func (m *mailbox[T]) remove(chosen func(T) bool) (removed []T) {
 
 func (m *mailbox[T]) keep(rest []T) {
 	if len(m.queue) > 0 && len(rest) == 0 {
-		var token [1]byte
-		unix.Recvfrom(m.ends[0], token[:], unix.MSG_DONTWAIT)
+		m.takeToken()
 	}
 	m.queue = rest
 }
 
-// close closes both descriptors. A thread that waits on them gets an error.
+// close closes both descriptors. A thread that waits on them goes on waiting, as on Linux.
 func (m *mailbox[T]) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.closed {
 		m.closed, m.queue = true, nil
-		unix.Close(m.ends[1])
 		unix.Close(m.ends[0])
+		unix.Close(m.ends[1])
 	}
 }

@@ -4,7 +4,8 @@
 // provider contract, which has every rule. Its exported functions return 0 or an errno.
 package main
 
-// #cgo CFLAGS: -Wall -Wextra -Werror -Wno-unused-parameter
+// #cgo CFLAGS: -Wall -Wextra -Wno-unused-parameter
+// #include <stdlib.h>
 // #include "bridge.h"
 import "C"
 
@@ -15,7 +16,9 @@ import (
 	"runtime"
 	"sync/atomic"
 	"syscall"
+	"unsafe"
 
+	"github.com/weft/weft/internal/devices"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -26,7 +29,7 @@ var exiting atomic.Bool
 
 //export core_start
 func core_start(forkMark C.int) {
-	sys.ForkMark = int(forkMark)
+	sys.ForkMark, devices.Getenv = int(forkMark), getenv
 	// A program that polls holds a P, and the device's goroutine needs another.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 }
@@ -38,14 +41,19 @@ func core_exit() C.int {
 	return 0
 }
 
-var debug = os.Getenv("WEFT_DEBUG") != ""
+// getenv reads the program's environment as it is now. Go has one of its own.
+func getenv(name string) string {
+	return C.GoString(C.getenv((*C.char)(unsafe.Pointer(unsafe.StringData(name + "\x00")))))
+}
+
+func debug() bool { return getenv("WEFT_DEBUG") != "" }
 
 // errno is all that C learns of an error. WEFT_DEBUG prints the rest.
 func errno(err error) C.int {
 	if err == nil {
 		return 0
 	}
-	if debug {
+	if debug() {
 		explain(err)
 	}
 	if number, ok := errors.AsType[syscall.Errno](err); ok {

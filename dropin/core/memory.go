@@ -59,9 +59,7 @@ func (d *device) routeFromC(a *C.struct_ibv_ah_attr) (provider.Route, error) {
 		route.HopLimit, route.TrafficClass = uint8(a.grh.hop_limit), uint8(a.grh.traffic_class)
 		return route, nil
 	}
-	if a.dlid == 0 {
-		return route, provider.Invalidf("the address has neither a GID nor a LID: set is_global and the peer's GID")
-	}
+	// A program that exchanges only LIDs, all of them 0, can mean no other host than this.
 	info, err := d.impl.Info()
 	if err == nil {
 		route.HopLimit = 1

@@ -6,6 +6,8 @@ package main
 import "C"
 
 import (
+	"errors"
+	"os"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -124,10 +126,20 @@ func (o *owned) close(delivered *C.struct_weft_delivered) C.int {
 // closing returns a destroy function for an object of a table.
 func closing[Struct, Object any](t *table[Struct, Object], c *Struct, close func() error) func() error {
 	return func() error {
-		err := close()
+		err := closed(close())
 		if err == nil {
 			t.remove(c)
 		}
 		return err
 	}
+}
+
+// closed drops the error of an object that did close, but not before a stopped peer went on. C would take
+// it for an object that still exists.
+func closed(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		explain(err)
+		return nil
+	}
+	return err
 }

@@ -15,12 +15,9 @@ import (
 )
 
 const (
-	// ownLID is every port's. An address with a LID and no GID means this host.
-	ownLID = 1
 	// vendorID is a locally administered OUI, which no vendor has.
-	vendorID = 0x025746
-	// spareGIDs is how many empty slots follow a port's GIDs.
-	spareGIDs   = 8
+	vendorID    = 0x025746
+	firmware    = "0.0.0"
 	manyObjects = 1 << 20
 )
 
@@ -50,8 +47,8 @@ func core_query_device(c *C.struct_ibv_context, to *C.struct_ibv_device_attr_ex)
 		return errno(err)
 	}
 	a, l := &to.orig_attr, info.Limits
-	setString(a.fw_ver[:], "0.0.0")
-	a.node_guid, a.sys_image_guid = C.__be64(guid(info.Name)), C.__be64(guid(""))
+	setString(a.fw_ver[:], firmware)
+	a.node_guid, a.sys_image_guid = C.__be64(guid(info.Name)), C.__be64(hostGUID())
 	a.vendor_id, a.vendor_part_id, a.hw_ver = vendorID, 1, 1
 	a.max_mr_size, a.page_size_cap = C.uint64_t(l.MaxMRSize), 0xfffff000
 	a.device_cap_flags = C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_PORT_ACTIVE_EVENT | C.IBV_DEVICE_CURR_QP_STATE_MOD
@@ -90,16 +87,19 @@ func mtuFromC(mtu uint32) provider.MTU { return 128 << min(mtu, 16) }
 const (
 	widthCode, speedCode = 2, 32
 	rateText             = "100 Gb/sec (4X EDR)"
+	speed                = 1000 // in units of 100 Mb/s
 	linkUp, linkDisabled = 5, 3
 )
+
+const portCapabilities = C.IBV_PORT_CM_SUP | C.IBV_PORT_IP_BASED_GIDS
 
 //export core_query_port
 func core_query_port(c *C.struct_ibv_context, number C.uint8_t, to *C.struct_ibv_port_attr) C.int {
 	info, port, err := describePort(c, int(number))
 	*to = C.struct_ibv_port_attr{
 		state: C.IBV_PORT_DOWN, phys_state: linkDisabled, max_mtu: C.IBV_MTU_4096, active_mtu: mtuToC(port.MTU),
-		gid_tbl_len: C.int(len(port.GIDs) + spareGIDs), port_cap_flags: C.IBV_PORT_CM_SUP | C.IBV_PORT_IP_BASED_GIDS,
-		max_msg_sz: C.uint32_t(info.Limits.MaxMessage), pkey_tbl_len: 1, lid: ownLID, max_vl_num: 1,
+		gid_tbl_len: C.int(len(shownGIDs(port))), port_cap_flags: portCapabilities,
+		max_msg_sz: C.uint32_t(info.Limits.MaxMessage), pkey_tbl_len: 1, max_vl_num: 1,
 		active_width: widthCode, active_speed: speedCode, link_layer: C.IBV_LINK_LAYER_ETHERNET,
 	}
 	if port.Active {
@@ -108,11 +108,21 @@ func core_query_port(c *C.struct_ibv_context, number C.uint8_t, to *C.struct_ibv
 	return errno(err)
 }
 
+//export core_query_port_speed
+func core_query_port_speed(c *C.struct_ibv_context, number C.uint32_t, to *C.uint64_t) C.int {
+	_, port, err := describePort(c, int(number))
+	*to = 0
+	if port.Active {
+		*to = speed
+	}
+	return errno(err)
+}
+
 //export core_query_gid
 func core_query_gid(c *C.struct_ibv_context, number, index C.uint32_t, to *C.struct_ibv_gid_entry) C.int {
 	info, port, err := describePort(c, int(number))
 	if err == nil {
-		err = provider.InRange("the GID index", int(index), 0, len(port.GIDs)+spareGIDs-1)
+		err = provider.InRange("the GID index", int(index), 0, max(len(port.GIDs), len(shownGIDs(port)))-1)
 	}
 	if err != nil {
 		return errno(err)

@@ -17,6 +17,7 @@ type mr struct {
 	owned
 	impl   provider.MR
 	access provider.Access
+	buffer *buffer // that it is a part of, or nil
 }
 
 var mrs table[C.struct_ibv_mr, mr]
@@ -42,9 +43,9 @@ func memoryFromC(addr unsafe.Pointer, length C.size_t) ([]byte, error) {
 }
 
 //export core_reg_mr
-func core_reg_mr(in *C.struct_ibv_pd, c *C.struct_ibv_mr, iova C.uint64_t, flags C.uint) C.int {
-	p := pds.find(in)
-	if p == nil {
+func core_reg_mr(in *C.struct_ibv_pd, within *C.struct_weft_buf, c *C.struct_ibv_mr, iova C.uint64_t, flags C.uint) C.int {
+	p, b := pds.find(in), buffers.find(within)
+	if p == nil || b == nil && within != nil {
 		return errno(errHandle)
 	}
 	access, err := accessFromC(flags)
@@ -55,18 +56,30 @@ func core_reg_mr(in *C.struct_ibv_pd, c *C.struct_ibv_mr, iova C.uint64_t, flags
 	if err != nil {
 		return errno(err)
 	}
-	m := &mr{access: access}
-	if uintptr(iova) == uintptr(c.addr) { // as from ibv_reg_mr, whose region may be zero-based
-		m.impl, err = p.impl.RegMR(buf, access)
+	m := &mr{access: access, buffer: b}
+	addr := uint64(iova)
+	if uintptr(iova) == uintptr(c.addr) && access&provider.AccessZeroBased != 0 { // as from ibv_reg_mr
+		addr = 0
+	}
+	if b != nil {
+		m.impl, err = b.register(p, buf, addr, access)
 	} else {
-		m.impl, err = p.impl.RegMRAt(buf, uint64(iova), access)
+		m.impl, err = p.impl.RegMRAt(buf, addr, access)
 	}
 	if err == nil {
 		local, remote := m.impl.Keys()
-		p.context.own(&m.owned, closing(&mrs, c, func() error { return m.impl.Close() }))
+		p.context.own(&m.owned, closing(&mrs, c, m.deregister))
 		c.context, c.pd, c.lkey, c.rkey, c.handle = p.context.c, in, C.uint32_t(local), C.uint32_t(remote), mrs.add(c, m)
 	}
 	return errno(err)
+}
+
+func (m *mr) deregister() error {
+	err := closed(m.impl.Close())
+	if err == nil && m.buffer != nil {
+		err = m.buffer.release()
+	}
+	return err
 }
 
 //export core_rereg_mr

@@ -69,6 +69,9 @@ static void bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t key, const
 	wr->bind_mw = (__typeof__(wr->bind_mw)){mw, key, *info};
 }
 
+// refuse stands for every operation that Weft lacks, whatever its further arguments.
+static void refuse(struct ibv_qp_ex *qp) { batch(qp)->err = EOPNOTSUPP; }
+
 static void set_destination(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey) {
 	struct ibv_send_wr *wr = &batch(qp)->wrs[last(batch(qp))];
 	wr->wr.ud = (__typeof__(wr->wr.ud)){ah, qpn, qkey};
@@ -76,7 +79,7 @@ static void set_destination(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qp
 
 static void set_sges(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges) {
 	struct weft_batch *b = batch(qp);
-	if (count > b->cap.max_send_sge || !b->count)
+	if (!b->err && (count > b->cap.max_send_sge || !b->count))
 		b->err = EINVAL;
 	if (!b->err && count)
 		memcpy(b->wrs[last(b)].sg_list, sges, count * sizeof *sges);
@@ -137,6 +140,9 @@ int weft_batch_init(struct weft_qp *qp, const struct ibv_qp_init_attr_ex *attr) 
 		return ENOMEM;
 	}
 	struct ibv_qp_ex *ex = &qp->ex;
+	void (*lacking)(struct ibv_qp_ex *) = refuse;
+	for (char *slot = (char *)&ex->wr_atomic_cmp_swp; slot < (char *)&qp->batch; slot += sizeof lacking)
+		memcpy(slot, &lacking, sizeof lacking);
 	ex->wr_start = start, ex->wr_complete = complete, ex->wr_abort = abandon;
 	ex->wr_send = send_plain, ex->wr_send_imm = send_imm;
 	ex->wr_rdma_read = rdma_read, ex->wr_rdma_write = rdma_write, ex->wr_rdma_write_imm = write_imm;

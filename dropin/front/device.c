@@ -66,8 +66,15 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *to) {
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *to, size_t room) {
-	struct ibv_port_attr attr = {};
-	return fill(CALL(core_query_port, context, port, &attr), to, room, &attr, sizeof attr);
+	// Later releases have active_speed_ex after the last field of release 44.
+	enum { speed_ex = offsetof(struct ibv_port_attr, port_cap_flags2) + sizeof(uint16_t) };
+	union {
+		char grown[speed_ex + sizeof(uint32_t)];
+		struct ibv_port_attr attr;
+	} u = {};
+	int err = CALL(core_query_port, context, port, &u.attr);
+	memcpy(u.grown + speed_ex, &(uint32_t){u.attr.active_speed}, sizeof(uint32_t));
+	return fill(err, to, room, &u, sizeof u);
 }
 
 int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *to) {

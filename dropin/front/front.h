@@ -106,6 +106,12 @@ void *weft_made(void *object, int err);
 // weft_events_done waits until the program has acknowledged an object's events.
 void weft_events_done(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged, uint32_t delivered);
 
+// weft_reg_mr registers the program's memory, or with within set a part of a buffer.
+struct ibv_mr *weft_reg_mr(struct ibv_pd *pd, struct weft_buf *within, void *addr, size_t length, uint64_t iova, unsigned access);
+
+// weft_warn_if_static warns if the code at an address is that of another libibverbs.
+void weft_warn_if_static(void *caller);
+
 // These add to a new context.
 void weft_cq_ops(struct verbs_context *v);
 void weft_flow_ops(struct verbs_context *v);
@@ -115,6 +121,7 @@ void weft_window_ops(struct verbs_context *v);
 // A QP, and what ibv_wr_start needs.
 struct weft_qp {
 	struct ibv_qp_ex ex;
+	void (*newer_operations[16])(struct ibv_qp_ex *); // where a later release's ibv_qp_ex goes on
 	struct weft_batch *batch;
 };
 

@@ -89,7 +89,7 @@ int weft_load(void) {
 	if (weft_core)
 		return 0;
 	pthread_once(&once, watch_forks);
-	// Go's threads keep the mask that it starts with, but for SIGCHLD and SIGPROF.
+	// Go's threads keep the mask that it starts with.
 	sigset_t all, before;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -102,6 +102,7 @@ int weft_load(void) {
 		if (core) {
 			generation++;
 			weft_give_stack();
+			((void (*)(void))dlsym(core, "core_boot"))();
 			((__typeof__(core_start) *)dlsym(core, "core_start"))(fork_mark);
 		}
 		weft_signals_after_load(core);
@@ -114,12 +115,15 @@ int weft_load(void) {
 }
 
 // The kernel would tell a program's peers of its exit.
-__attribute__((destructor)) static void exiting(void) { CALL(core_exit); }
+static void finish(UNUSED int status, UNUSED void *argument) { CALL(core_exit); }
+
+// Other destructors may yet use verbs. A handler that is registered now runs after them all.
+__attribute__((destructor)) static void exiting(void) { on_exit(finish, NULL); }
 
 void *weft_find_next(struct weft_next *next) {
 	void *address = dlsym(RTLD_NEXT, next->name);
 	if (!address) // the C library was loaded ahead of the front
-		address = dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), next->name);
+		address = dlsym(RTLD_DEFAULT, next->name);
 	return next->address = address;
 }
 

@@ -19,12 +19,16 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context) {
 
 int ibv_dealloc_pd(struct ibv_pd *pd) { return freed(pd, CALL(core_dealloc_pd, pd)); }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access) {
+struct ibv_mr *weft_reg_mr(struct ibv_pd *pd, struct weft_buf *within, void *addr, size_t length, uint64_t iova, unsigned access) {
 	struct ibv_mr *mr = calloc(1, sizeof *mr);
 	if (!mr)
 		return NULL;
 	*mr = (struct ibv_mr){.addr = addr, .length = length};
-	return weft_made(mr, CALL(core_reg_mr, pd, mr, iova, access));
+	return weft_made(mr, CALL(core_reg_mr, pd, within, mr, iova, access));
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access) {
+	return weft_reg_mr(pd, NULL, addr, length, iova, access);
 }
 
 struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access) {

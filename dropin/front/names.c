@@ -16,7 +16,7 @@ const char *ibv_port_state_str(enum ibv_port_state state) {
 
 const char *ibv_node_type_str(enum ibv_node_type type) {
 	static const char *const names[] = {
-		[IBV_NODE_CA] = "InfiniBand channel adapter", "InfiniBand switch", "InfiniBand router", "iWARP NIC",
+		[IBV_NODE_CA] = "InfiniBand channel adapter", "InfiniBand switch", "InfiniBand router", "iWARP NIC", "usNIC", "usNIC UDP", "unspecified",
 	};
 	return NAME(names, type);
 }
@@ -36,6 +36,15 @@ const char *ibv_wc_status_str(enum ibv_wc_status status) {
 		[IBV_WC_REM_OP_ERR] = "remote operation error",
 		[IBV_WC_RETRY_EXC_ERR] = "transport retry counter exceeded",
 		[IBV_WC_RNR_RETRY_EXC_ERR] = "RNR retry counter exceeded",
+		[IBV_WC_LOC_EEC_OP_ERR] = "local EE context operation error",
+		[IBV_WC_LOC_RDD_VIOL_ERR] = "local RDD violation error",
+		[IBV_WC_REM_INV_RD_REQ_ERR] = "remote invalid RD request",
+		[IBV_WC_REM_ABORT_ERR] = "aborted error",
+		[IBV_WC_INV_EECN_ERR] = "invalid EE context number",
+		[IBV_WC_INV_EEC_STATE_ERR] = "invalid EE context state",
+		[IBV_WC_RESP_TIMEOUT_ERR] = "response timeout error",
+		[IBV_WC_TM_ERR] = "TM error",
+		[IBV_WC_TM_RNDV_INCOMPLETE] = "TM software rendezvous",
 		[IBV_WC_FATAL_ERR] = "fatal error",
 		[IBV_WC_GENERAL_ERR] = "general error",
 	};
@@ -45,20 +54,49 @@ const char *ibv_wc_status_str(enum ibv_wc_status status) {
 const char *ibv_event_type_str(enum ibv_event_type event) {
 	static const char *const names[] = {
 		[IBV_EVENT_CQ_ERR] = "CQ error",
-		[IBV_EVENT_QP_FATAL] = "QP fatal error",
-		[IBV_EVENT_QP_REQ_ERR] = "QP invalid request",
-		[IBV_EVENT_QP_ACCESS_ERR] = "QP access violation",
+		[IBV_EVENT_QP_FATAL] = "local work queue catastrophic error",
+		[IBV_EVENT_QP_REQ_ERR] = "invalid request local work queue error",
+		[IBV_EVENT_QP_ACCESS_ERR] = "local access violation work queue error",
 		[IBV_EVENT_COMM_EST] = "communication established",
 		[IBV_EVENT_SQ_DRAINED] = "send queue drained",
-		[IBV_EVENT_DEVICE_FATAL] = "device fatal error",
+		[IBV_EVENT_DEVICE_FATAL] = "local catastrophic error",
 		[IBV_EVENT_PORT_ACTIVE] = "port active",
 		[IBV_EVENT_PORT_ERR] = "port error",
-		[IBV_EVENT_SRQ_ERR] = "SRQ fatal error",
+		[IBV_EVENT_SRQ_ERR] = "SRQ catastrophic error",
 		[IBV_EVENT_SRQ_LIMIT_REACHED] = "SRQ limit reached",
 		[IBV_EVENT_QP_LAST_WQE_REACHED] = "last WQE reached",
 		[IBV_EVENT_GID_CHANGE] = "GID table change",
+		[IBV_EVENT_PATH_MIG] = "path migrated",
+		[IBV_EVENT_PATH_MIG_ERR] = "path migration request error",
+		[IBV_EVENT_LID_CHANGE] = "LID change",
+		[IBV_EVENT_PKEY_CHANGE] = "P_Key change",
+		[IBV_EVENT_SM_CHANGE] = "SM change",
+		[IBV_EVENT_CLIENT_REREGISTER] = "client reregistration",
+		[IBV_EVENT_WQ_FATAL] = "WQ fatal",
+		[IBV_EVENT_WQ_FATAL + 1] = "Device link speed change",
 	};
 	return NAME(names, event);
+}
+
+EXPORT const char *ibv_wr_opcode_str(enum ibv_wr_opcode opcode) {
+	enum { flush = 14, atomic_write };
+	static const char *const names[] = {
+		[IBV_WR_RDMA_WRITE] = "rdma-write",
+		[IBV_WR_RDMA_WRITE_WITH_IMM] = "rdma-write-with-imm",
+		[IBV_WR_SEND] = "send",
+		[IBV_WR_SEND_WITH_IMM] = "send-with-imm",
+		[IBV_WR_RDMA_READ] = "rdma-read",
+		[IBV_WR_ATOMIC_CMP_AND_SWP] = "atomic-cmp-and-swp",
+		[IBV_WR_ATOMIC_FETCH_AND_ADD] = "atomic-fetch-and-add",
+		[IBV_WR_LOCAL_INV] = "local-inv",
+		[IBV_WR_BIND_MW] = "bind-mw",
+		[IBV_WR_SEND_WITH_INV] = "send-with-inv",
+		[IBV_WR_TSO] = "tso",
+		[IBV_WR_DRIVER1] = "driver1",
+		[flush] = "flush",
+		[atomic_write] = "atomic-write",
+	};
+	return NAME(names, opcode);
 }
 
 // Each rate, as a multiple of 2.5 Gb/s if it has one, and in Mb/s.
@@ -73,6 +111,7 @@ static const struct {
 	{IBV_RATE_168_GBPS, -1, 168750},  {IBV_RATE_25_GBPS, -1, 25781},    {IBV_RATE_100_GBPS, -1, 103125},
 	{IBV_RATE_200_GBPS, -1, 206250},  {IBV_RATE_300_GBPS, -1, 309375},  {IBV_RATE_28_GBPS, 11, 28125},
 	{IBV_RATE_50_GBPS, 20, 53125},    {IBV_RATE_400_GBPS, 160, 425000}, {IBV_RATE_600_GBPS, 240, 637500},
+	{IBV_RATE_600_GBPS + 1, 320, 850000}, {IBV_RATE_600_GBPS + 2, 480, 1275000}, // older headers do not name these
 };
 
 #define CONVERT(result, name, argument, from, to, otherwise)      \

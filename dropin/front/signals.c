@@ -1,14 +1,12 @@
 // Keeps the program's signal handlers working beside Go's. A handler must run on the signal
-// stack, since Go's own stacks are small. And Go must keep the signals that it needs, and
-// pass on those that are not for it.
+// stack, since Go's own stacks are small. And Go must see the faults, and
+// pass on those that are not its own.
 #include <ucontext.h>
 #include <unistd.h>
 
 #include "front.h"
 
-static const int shared[] = {SIGSEGV, SIGBUS, SIGURG};
-// Go takes these too, and has no use for them here.
-static const int returned[] = {SIGPIPE, SIGFPE};
+static const int shared[] = {SIGSEGV, SIGBUS};
 
 static struct sigaction programs[NSIG], gos[NSIG];
 static _Atomic bool diverted;
@@ -30,7 +28,7 @@ static void pass_on(int signal, siginfo_t *info, void *context) {
 	struct sigaction action = programs[signal];
 	bool sent = info->si_code <= 0;
 	if (!handles(&action)) {
-		if (signal == SIGURG || (sent && action.sa_handler == SIG_IGN))
+		if (sent && action.sa_handler == SIG_IGN)
 			return;
 		install(signal, (struct sigaction){.sa_handler = SIG_DFL}, NULL);
 		if (sent) // a fault happens again by itself
@@ -53,26 +51,26 @@ static void pass_on(int signal, siginfo_t *info, void *context) {
 
 // sort stands in front of Go's handler, which passes on only faults.
 static void sort(int signal, siginfo_t *info, void *context) {
-	bool preempts = info->si_code == SI_TKILL && info->si_pid == getpid();
-	if (signal == SIGURG ? preempts : info->si_code > 0)
+	if (info->si_code > 0)
 		gos[signal].sa_sigaction(signal, info, context);
 	else
 		pass_on(signal, info, context);
 }
 
 void weft_signals_before_load(void) {
+	for (int s = 1; s < NSIG; s++) {
+		struct sigaction action;
+		if (!NEXT(sigaction)(s, NULL, &action) && handles(&action) && !(action.sa_flags & SA_ONSTACK))
+			install(s, action, NULL);
+	}
 	EACH (s, shared)
 		install(*s, (struct sigaction){.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART}, &programs[*s]);
-	EACH (s, returned)
-		NEXT(sigaction)(*s, NULL, &programs[*s]);
 	diverted = loading = true;
 	runtime = NULL;
 }
 
 void weft_signals_after_load(bool loaded) {
 	loading = false;
-	EACH (s, returned)
-		install(*s, programs[*s], NULL);
 	EACH (s, shared) {
 		NEXT(sigaction)(*s, NULL, &gos[*s]);
 		struct sigaction sorter = gos[*s];

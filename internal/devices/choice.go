@@ -3,7 +3,6 @@ package devices
 import (
 	"cmp"
 	"net/netip"
-	"os"
 	"slices"
 	"syscall"
 
@@ -23,7 +22,7 @@ type Choice struct {
 // Choose lets a transport other than "" overrule WEFT_DEVICE. held describes the devices
 // that are open already.
 func Choose(transport provider.Transport, ud bool, held func() []provider.DeviceInfo) Choice {
-	name := os.Getenv(EnvDevice)
+	name := Preferred()
 	ch := Choice{Transport: transport, ud: ud, held: held}
 	switch {
 	case name == "":
@@ -72,14 +71,23 @@ func (ch Choice) Towards(source, remote netip.Addr) (string, error) {
 			return ch.preferred, nil
 		}
 		var err error
-		if remote.IsUnspecified() {
-			source = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-		} else if source, _, err = sys.RouteTo(remote); err != nil {
-			return "", provider.Errorf(provider.ErrUnreachable, "there is no route to %v (%v): check `ip route`, and give a link-local address its %%interface", remote, err)
+		if source, err = SourceTowards(remote); err != nil {
+			return "", err
 		}
-		source = source.WithZone(remote.Zone())
 	}
 	return ch.deviceWith(source)
+}
+
+// SourceTowards returns the source address of the kernel's route.
+func SourceTowards(remote netip.Addr) (netip.Addr, error) {
+	if remote.IsUnspecified() {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+	}
+	source, _, err := sys.RouteTo(remote)
+	if err != nil {
+		return source, provider.Errorf(provider.ErrUnreachable, "there is no route to %v (%v): check `ip route`, and give a link-local address its %%interface", remote, err)
+	}
+	return source.WithZone(remote.Zone()), nil
 }
 
 // At names the one device that a listener's address covers, or gives "" if it covers

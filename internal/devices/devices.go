@@ -2,10 +2,8 @@
 package devices
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,27 +11,6 @@ import (
 	"github.com/weft/weft/internal/soft"
 	"github.com/weft/weft/internal/sys"
 )
-
-// EnvDevice names the default device.
-const EnvDevice = "WEFT_DEVICE"
-
-// Options returns the options that the environment gives.
-func Options() (provider.Options, error) {
-	o := provider.Options{Pcap: os.Getenv("WEFT_PCAP"), Faults: os.Getenv("WEFT_FAULTS"), Stats: os.Getenv("WEFT_STATS"), IWARP: os.Getenv("WEFT_IWARP")}
-	shm, err := IsOff("WEFT_SHM")
-	xdp, other := IsOff("WEFT_XDP")
-	o.NoShm, o.NoXDP = shm, xdp
-	return o, cmp.Or(err, other)
-}
-
-// IsOff reads a variable that is on or off.
-func IsOff(name string) (bool, error) {
-	value := os.Getenv(name)
-	if value != "" && value != "on" && value != "off" {
-		return false, provider.Invalidf("%s is %q, and must be on or off", name, value)
-	}
-	return value == "off", nil
-}
 
 // List describes the devices, the default one first. Without thorough it is quicker, and
 // guesses at the Features and MaxInline of kernel devices.
@@ -43,7 +20,7 @@ func List(thorough bool) ([]provider.DeviceInfo, error) {
 		return nil, err
 	}
 	kernel, _ := listKernel(thorough) // KernelProblem tells
-	list, chosen := append(kernel, software...), os.Getenv(EnvDevice)
+	list, chosen := append(kernel, software...), Preferred()
 	preferred := sys.DefaultInterface()
 	rank := func(d provider.DeviceInfo) int {
 		active := slices.ContainsFunc(d.Ports, func(p provider.PortInfo) bool { return p.Active })
@@ -77,7 +54,7 @@ func Open(name string, change func(*provider.Options)) (provider.Device, error) 
 	change(&options)
 	origin := ""
 	if name == "" {
-		name, origin = os.Getenv(EnvDevice), " (from "+EnvDevice+")"
+		name, origin = Preferred(), " (from "+EnvDevice+")"
 	}
 	list, err := soft.List()
 	if err == nil && index(list, name) < 0 {
@@ -96,15 +73,20 @@ func Open(name string, change func(*provider.Options)) (provider.Device, error) 
 	case i >= 0 || name == "":
 		return open(list[max(i, 0)], options)
 	}
-	names := make([]string, len(list))
-	for i, d := range list {
-		names[i] = d.Name
-	}
-	err = provider.Errorf(provider.ErrNoDevice, "there is no device %q%s: choose from %s", name, origin, strings.Join(names, ", "))
+	err = provider.Errorf(provider.ErrNoDevice, "there is no device %q%s: choose from %s", name, origin, strings.Join(Names(list), ", "))
 	if problem := KernelProblem(); problem != nil && !strings.HasPrefix(name, "roce_") && !strings.HasPrefix(name, "iwarp_") {
 		err = fmt.Errorf("%w; as to kernel devices, %w", err, problem)
 	}
 	return nil, err
+}
+
+// Names returns the names of devices.
+func Names(list []provider.DeviceInfo) []string {
+	names := make([]string, len(list))
+	for i, d := range list {
+		names[i] = d.Name
+	}
+	return names
 }
 
 func open(info provider.DeviceInfo, options provider.Options) (provider.Device, error) {

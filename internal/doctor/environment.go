@@ -24,7 +24,7 @@ type variable struct {
 }
 
 var variables = []variable{
-	{name: envDevice, check: (*host).checkDeviceName},
+	{name: envDevice, check: (*host).checkDeviceNames},
 	{name: "WEFT_SHM", check: func(*host, string) error { _, err := devices.IsOff("WEFT_SHM"); return err }},
 	{name: "WEFT_XDP", check: func(*host, string) error { _, err := devices.IsOff("WEFT_XDP"); return err }},
 	{name: "WEFT_DEBUG"},
@@ -65,9 +65,11 @@ func (h *host) checkVariable(v variable, value string) {
 	}
 }
 
-func (h *host) checkDeviceName(name string) error {
-	if !slices.ContainsFunc(h.devices, func(d device) bool { return devices.Named(d, name) }) {
-		return fmt.Errorf("there is no device %q: `weft devices` lists them", name)
+func (h *host) checkDeviceNames(string) error {
+	for _, name := range devices.Wanted() {
+		if name != devices.All && !slices.ContainsFunc(h.devices, func(d device) bool { return devices.Named(d, name) }) {
+			return fmt.Errorf("there is no device %q: `weft devices` lists them", name)
+		}
 	}
 	return nil
 }

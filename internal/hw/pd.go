@@ -51,6 +51,11 @@ func (p *pd) RegMRAt([]byte, uint64, provider.Access) (provider.MR, error) {
 	return nil, p.lacks("regions at a chosen address")
 }
 
+// RegPart implements provider.PD.
+func (p *pd) RegPart(_ provider.MR, part []byte, addr uint64, access provider.Access) (provider.MR, error) {
+	return p.RegMRAt(part, addr, access)
+}
+
 // ReregMR implements provider.PD.
 func (p *pd) ReregMR(provider.MR, []byte, provider.Access) (provider.MR, error) {
 	return nil, p.lacks("way to register a region anew")

@@ -41,7 +41,7 @@ func lacking(ctx context.Context) []string {
 		return err == nil
 	}
 	need("go", "install it from https://go.dev/dl")
-	need("objdump", "apt install binutils")
+	need("objcopy", "apt install binutils")
 	compiler := strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("CC")), "cc"))
 	if !need(compiler[0], "apt install gcc libc6-dev libibverbs-dev") {
 		return lacks

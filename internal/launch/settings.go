@@ -3,6 +3,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -12,6 +13,12 @@ import (
 const (
 	front = "libibverbs.so.1"
 	core  = "libweft.so"
+	// suppressions keeps Valgrind quiet about Go's runtime.
+	suppressions = "valgrind.supp"
+
+	// NCCL 2.28 calls through a pointer of -1 on any device that is not mlx5, unless its GPU-initiated
+	// networking is told to go through a proxy.
+	ncclProxy = "2"
 
 	// AddressSanitizer otherwise stops a program in which another library comes before its own.
 	anyLinkOrder = "verify_asan_link_order=0"
@@ -37,7 +44,16 @@ func Settings(dir string, getenv func(string) string) ([]Setting, error) {
 		{"LD_PRELOAD", strings.Join(preload, ":")},
 		{"LD_LIBRARY_PATH", prepend(dir, getenv("LD_LIBRARY_PATH"))},
 		{"ASAN_OPTIONS", prepend(anyLinkOrder, getenv("ASAN_OPTIONS"))}, // of two, the later option holds
+		{"VALGRIND_OPTS", valgrindOptions(dir, getenv("VALGRIND_OPTS"))},
+		{"NCCL_GIN_TYPE", cmp.Or(getenv("NCCL_GIN_TYPE"), ncclProxy)},
 	}, nil
+}
+
+// valgrindOptions puts Weft's before the user's own, of which the later hold.
+func valgrindOptions(dir, own string) string {
+	ours := []string{"--suppressions=" + path.Join(dir, suppressions)}
+	others := slices.DeleteFunc(strings.Fields(own), func(option string) bool { return slices.Contains(ours, option) })
+	return strings.Join(append(ours, others...), " ")
 }
 
 // prepend puts an item first in a list with colons. It adds no empty item, which in a

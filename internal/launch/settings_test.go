@@ -21,10 +21,19 @@ func applied(t *testing.T, dir string, before map[string]string) map[string]stri
 
 func TestSettings(t *testing.T) {
 	for _, c := range []struct{ before, want map[string]string }{
-		{nil, map[string]string{"LD_PRELOAD": "/w/libibverbs.so.1", "LD_LIBRARY_PATH": "/w", "ASAN_OPTIONS": anyLinkOrder}},
+		{nil, map[string]string{
+			"LD_PRELOAD": "/w/libibverbs.so.1", "LD_LIBRARY_PATH": "/w", "ASAN_OPTIONS": anyLinkOrder,
+			"VALGRIND_OPTS": "--suppressions=/w/valgrind.supp", "NCCL_GIN_TYPE": "2",
+		}},
 		{
-			map[string]string{"LD_PRELOAD": "a.so /old/libibverbs.so.1:/b.so", "LD_LIBRARY_PATH": "/x::/w", "ASAN_OPTIONS": "help=1"},
-			map[string]string{"LD_PRELOAD": "a.so:/b.so:/w/libibverbs.so.1", "LD_LIBRARY_PATH": "/w:/x:", "ASAN_OPTIONS": anyLinkOrder + ":help=1"},
+			map[string]string{
+				"LD_PRELOAD": "a.so /old/libibverbs.so.1:/b.so", "LD_LIBRARY_PATH": "/x::/w", "ASAN_OPTIONS": "help=1",
+				"VALGRIND_OPTS": "-q", "NCCL_GIN_TYPE": "3",
+			},
+			map[string]string{
+				"LD_PRELOAD": "a.so:/b.so:/w/libibverbs.so.1", "LD_LIBRARY_PATH": "/w:/x:", "ASAN_OPTIONS": anyLinkOrder + ":help=1",
+				"VALGRIND_OPTS": "--suppressions=/w/valgrind.supp -q", "NCCL_GIN_TYPE": "3",
+			},
 		},
 	} {
 		once := applied(t, "/w", c.before)

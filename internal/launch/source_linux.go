@@ -43,18 +43,10 @@ func ownSource() (source, error) {
 	return s, err
 }
 
-// key names the libraries in the cache. They copy the symbol versions of the system's
-// libibverbs, so its release counts too.
+// key names the libraries in the cache.
 func (s source) key() string {
 	hash := sha256.New()
 	fmt.Fprintln(hash, s.module.Version, s.module.Sum, s.buildID)
-	for _, pattern := range []string{"/usr/lib/*-linux-gnu*/", "/usr/lib64/", "/usr/lib/"} {
-		links, _ := filepath.Glob(pattern + front)
-		for _, link := range links {
-			release, _ := os.Readlink(link)
-			fmt.Fprintln(hash, release)
-		}
-	}
 	return fmt.Sprintf("%s-%x", runtime.GOARCH, hash.Sum(nil)[:8])
 }
 

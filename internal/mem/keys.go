@@ -1,6 +1,7 @@
 package mem
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/provider"
@@ -39,7 +40,7 @@ type windowID struct {
 
 // publish and withdraw leave alone a region that is not shared, even if there is no arena.
 func (a *arena) publish(r *Region, slots int) {
-	if e := r.extent; r.shared {
+	if e := cmp.Or(r.extent, r.partOf); r.shared {
 		entry := &a.keys.entries[slotOf(r.key, slots)]
 		sys.Order()
 		entry.location = location{r.grant, e.id, sys.Addr(r.bytes) - sys.Addr(e.bytes)}

@@ -20,6 +20,7 @@ type Region struct {
 	key    provider.Key
 	bytes  []byte
 	extent *extent // nil for the caller's memory
+	partOf *extent // holds the memory of a part
 	closed atomic.Bool
 	users  atomic.Int32
 	shared bool // its key is among the arena's

@@ -102,6 +102,9 @@ type GID [16]byte
 // Addr returns the GID as an IP address.
 func (g GID) Addr() netip.Addr { return netip.AddrFrom16(g).Unmap() }
 
+// IsLoopback reports whether the GID is 127.0.0.1, ::1 or their like.
+func (g GID) IsLoopback() bool { return g.Addr().IsLoopback() }
+
 // Rank is lower for an address that is more likely to reach a peer: IPv4 first,
 // link-local last.
 func (g GID) Rank() int {

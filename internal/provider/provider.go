@@ -32,6 +32,9 @@ type PD interface {
 	RegMR(buf []byte, access Access) (MR, error)
 	// RegMRAt is RegMR for a region whose first byte has the address addr.
 	RegMRAt(buf []byte, addr uint64, access Access) (MR, error)
+	// RegPart is RegMRAt for some bytes of an allocated region, and is as fast for peers as that is.
+	// It must be closed before the whole.
+	RegPart(whole MR, part []byte, addr uint64, access Access) (MR, error)
 	// ReregMR closes a region of the device, and makes one with the same keys in this
 	// PD. A nil buf keeps the memory and its address. If it fails, old is as it was.
 	ReregMR(old MR, buf []byte, access Access) (MR, error)

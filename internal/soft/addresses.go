@@ -41,6 +41,11 @@ func (a *addresses) refresh() error {
 			now = l.port
 		}
 	}
+	for _, g := range was.GIDs { // any device can be opened with the loopback addresses
+		if g.IsLoopback() && slices.Contains(a.local, g) {
+			now.GIDs = append(now.GIDs, g)
+		}
+	}
 	now.GIDs = keepIndices(was.GIDs, now.GIDs)
 	a.info.Ports = []provider.PortInfo{now}
 

@@ -30,15 +30,23 @@ func (p *pd) RegMRAt(buf []byte, addr uint64, access provider.Access) (provider.
 	return add(p, func() (provider.MR, error) { return p.newMR(p.dev.regions.RegisterAt(p.id, buf, addr, access)) })
 }
 
+// RegPart implements provider.PD.
+func (p *pd) RegPart(whole provider.MR, part []byte, addr uint64, access provider.Access) (provider.MR, error) {
+	return add(p, func() (provider.MR, error) {
+		m, err := p.own(whole)
+		if err != nil {
+			return nil, err
+		}
+		return p.newMR(p.dev.regions.RegisterPart(m.Region, p.id, part, addr, access))
+	})
+}
+
 // ReregMR implements provider.PD.
 func (p *pd) ReregMR(old provider.MR, buf []byte, access provider.Access) (provider.MR, error) {
-	return add(p, func() (provider.MR, error) {
-		m, ok := old.(*mr)
-		if !ok || m.dev != p.dev {
-			return nil, provider.ErrForeignMR
-		}
-		if !m.isOpen() {
-			return nil, provider.ErrClosed
+	made, err := add(p, func() (provider.MR, error) {
+		m, err := p.own(old)
+		if err != nil {
+			return nil, err
 		}
 		made, err := p.newMR(p.dev.regions.Replace(m.Region, p.id, buf, access))
 		if err == nil {
@@ -46,6 +54,22 @@ func (p *pd) ReregMR(old provider.MR, buf []byte, access provider.Access) (provi
 		}
 		return made, err
 	})
+	if err == nil {
+		old.(*mr).settle() // the change is made, even if a peer has been stopped in a write
+	}
+	return made, err
+}
+
+// own returns an open region of the PD's device.
+func (p *pd) own(region provider.MR) (*mr, error) {
+	m, ok := region.(*mr)
+	if !ok || m.dev != p.dev {
+		return nil, provider.ErrForeignMR
+	}
+	if !m.isOpen() {
+		return nil, provider.ErrClosed
+	}
+	return m, nil
 }
 
 func (p *pd) newMR(region *mem.Region, err error) (provider.MR, error) {
@@ -79,6 +103,21 @@ func (m *mr) Load64(offset int) (uint64, error) {
 
 // Close implements provider.MR.
 func (m *mr) Close() error {
+	if err := m.release(); err != nil {
+		return err
+	}
+	return m.settle()
+}
+
+// settle waits for the peers that may still write to a closed region's memory, if that matters.
+func (m *mr) settle() error {
+	if !m.OutlivedByMemory() {
+		return nil
+	}
+	return m.dev.node.Settle()
+}
+
+func (m *mr) release() error {
 	m.dev.mu.Lock()
 	defer m.dev.mu.Unlock()
 	if !m.isOpen() {

@@ -30,7 +30,7 @@ func TestHostProgram(t *testing.T) {
 func TestSysfs(t *testing.T) {
 	dir := scratch(t)
 	out := newHost(t).start(t, dir, "weft run sh -c 'ls /sys/class/infiniband; cat /sys/class/infiniband/roce_lo/ports/1/gids/0'", "TMPDIR="+dir).succeeds(t)
-	if want := "iwarp_lo\nroce_lo\n0000:0000:0000:0000:0000:ffff:7f00:0001\n"; out != want {
+	if want := "roce_lo\n0000:0000:0000:0000:0000:ffff:7f00:0001\n"; out != want {
 		t.Errorf("got\n%swant\n%s", out, want)
 	}
 }

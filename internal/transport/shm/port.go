@@ -1,11 +1,7 @@
 package shm
 
 import (
-	"fmt"
 	"math/bits"
-	"os"
-	"slices"
-	"time"
 
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
@@ -201,24 +197,4 @@ func (p *Port) Halt() {
 		p.detach(p.out)
 	}
 	p.watch = watch{timed: p.timed}
-}
-
-// lingerTime is how long Quiesce waits.
-const lingerTime = time.Second
-
-// Quiesce waits, after Halt, until no peer is in the middle of a direct access
-// through this QP. It takes and releases the pair's lock.
-func (p *Port) Quiesce() error {
-	for start := time.Now(); ; time.Sleep(50 * time.Microsecond) {
-		p.pair.Lock()
-		p.lingering = slices.DeleteFunc(p.lingering, (*inLane).quiet)
-		quiet := len(p.lingering) == 0
-		p.pair.Unlock()
-		if quiet {
-			return nil
-		}
-		if time.Since(start) > lingerTime {
-			return fmt.Errorf("done, but the peer has been stopped for %v in the middle of a one-sided request, and up to 1 MiB of it may yet land: close the region to be safe: %w", lingerTime, os.ErrDeadlineExceeded)
-		}
-	}
 }

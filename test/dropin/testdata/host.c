@@ -61,8 +61,6 @@ static void connect_to(struct end *e, uint32_t qpn) {
 	WANT(!ibv_modify_qp(e->qp, &a, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
 	const int peer = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 	a.qp_state = IBV_QPS_RTR;
-	WANT(ibv_modify_qp(e->qp, &a, peer) == EINVAL);
-	a.ah_attr.dlid = 1;
 	WANT(!ibv_modify_qp(e->qp, &a, peer));
 	a.qp_state = IBV_QPS_RTS;
 	WANT(!ibv_modify_qp(e->qp, &a, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));

@@ -80,6 +80,11 @@ type Limits struct {
 	MaxCQSize   int
 	MaxSRQDepth int
 	MaxReads    int // reads and atomics in flight on a QP, each way
+	MaxPDs      int
+	MaxCQs      int
+	MaxSRQs     int
+	MaxAHs      int
+	MaxGroups   int // multicast groups with a QP attached
 }
 
 // Features is the set of optional things that a device can do.
@@ -124,6 +129,7 @@ func deviceInfo(d provider.DeviceInfo) DeviceInfo {
 			MaxMessage: l.MaxMessage, MaxMRSize: l.MaxMRSize, MaxMRs: l.MaxMRs, MaxQPs: l.MaxQPs,
 			MaxDepth: l.MaxDepth, MaxSGE: l.MaxSGE, MaxInline: l.MaxInline, MaxCQSize: l.MaxCQSize,
 			MaxSRQDepth: l.MaxSRQDepth, MaxReads: l.MaxReads,
+			MaxPDs: l.MaxPDs, MaxCQs: l.MaxCQs, MaxSRQs: l.MaxSRQs, MaxAHs: l.MaxAHs, MaxGroups: l.MaxGroups,
 		},
 	}
 	for _, p := range d.Ports {

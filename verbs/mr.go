@@ -50,7 +50,7 @@ func (pd *PD) AllocMR(size int, access Access) (*MR, error) {
 }
 
 // RegMR makes a region of the caller's memory (ibv_reg_mr), which may be a Go
-// slice or a mapping. The region keeps buf alive until it is closed.
+// slice or a mapping, and may be empty but not nil. The region keeps buf alive until it is closed.
 func (pd *PD) RegMR(buf []byte, access Access) (*MR, error) {
 	if !pd.made() {
 		return nil, errNoHandle

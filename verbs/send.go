@@ -71,7 +71,7 @@ type SendWR struct {
 	Imm   uint32 // for OpSendImm and OpWriteImm
 
 	// SGL holds the data of a send or write, and takes that of a read. For an
-	// atomic it is 8 bytes, and takes the word's old value, in the host's byte order.
+	// atomic its first 8 bytes take the word's old value, in the host's byte order.
 	SGL []SGE
 	// Inline, instead of SGL, is the data of a send or write (IBV_SEND_INLINE). It
 	// needs no region, and is limited by the QP's MaxInline.
@@ -179,8 +179,8 @@ func putSends(free provider.Slots[provider.SendWR], wrs []SendWR, call *provider
 			}
 			continue
 		}
-		if slot.Length > wr.Remote.Length {
-			return i, provider.Invalidf("a %v of %d bytes does not fit Remote, which has %d", wr.Op, slot.Length, wr.Remote.Length)
+		if reach := slot.Reach(); reach > wr.Remote.Length {
+			return i, provider.Invalidf("a %v of %d bytes does not fit Remote, which has %d", wr.Op, reach, wr.Remote.Length)
 		}
 		slot.Addr, slot.RKey = wr.Remote.Addr, provider.Key(wr.Remote.Key)
 		if op == provider.OpFetchAdd {

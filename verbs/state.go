@@ -124,7 +124,11 @@ func (qp *QP) ToRTS(attr RTSAttr) error {
 // [QP.Resume].
 func (qp *QP) ToSQD() error {
 	return qp.transition("move QP to SQD", func() error {
-		return qp.impl.Modify(provider.QPAttr{State: provider.StateSQD, NotifyDrain: true}, provider.AttrState|provider.AttrNotifyDrain)
+		mask := provider.AttrState
+		if qp.typ != Raw {
+			mask |= provider.AttrNotifyDrain
+		}
+		return qp.impl.Modify(provider.QPAttr{State: provider.StateSQD, NotifyDrain: true}, mask)
 	})
 }
 
@@ -169,10 +173,18 @@ func (qp *QP) toState(state provider.State) error {
 }
 
 func (qp *QP) toInit(a InitAttr) error {
-	attr := provider.QPAttr{State: provider.StateInit, Port: qp.port}
-	mask := provider.AttrState | provider.AttrPort
+	was, err := qp.impl.Query()
+	if err != nil {
+		return err
+	}
+	attr := provider.QPAttr{State: provider.StateInit, Port: qp.port, PKeyIndex: was.PKeyIndex}
+	mask := provider.AttrState | provider.AttrPort | provider.AttrPKey
 	switch qp.typ {
 	case Raw:
+		mask = provider.AttrState
+		if was.State == provider.StateReset {
+			mask |= provider.AttrPort
+		}
 	case UD:
 		attr.QKey = provider.QKey(cmp.Or(a.QKey, qp.local.QKey))
 		mask |= provider.AttrQKey
@@ -205,11 +217,7 @@ func (qp *QP) toRTR(a RTRAttr) error {
 	mask := provider.AttrState | provider.AttrRoute | provider.AttrMTU | provider.AttrDestQPN | provider.AttrRecvPSN
 	if qp.typ == RC {
 		mask |= provider.AttrMaxReadsIn | provider.AttrRNRTimer
-		var ok bool
-		if attr.RNRTimer, ok = provider.RNRTimerAtLeast(cmp.Or(a.RNRDelay, defaultRNRDelay)); !ok || a.RNRDelay < 0 {
-			return provider.Invalidf("RNRDelay is %v, and must be from 0 to %v", a.RNRDelay, provider.RNRTimer(0).Duration())
-		}
-		if err := setCount(&attr.MaxReadsIn, "MaxReads", a.MaxReads, qp.reads); err != nil {
+		if err := cmp.Or(setRNRDelay(&attr.RNRTimer, a.RNRDelay), setCount(&attr.MaxReadsIn, "MaxReads", a.MaxReads, qp.reads)); err != nil {
 			return err
 		}
 	}
@@ -248,6 +256,15 @@ func setCount(to *uint8, name string, value, standard int) error {
 		return provider.Invalidf("%s is %d, which is out of range", name, value)
 	}
 	*to = uint8(max(0, cmp.Or(value, standard)))
+	return nil
+}
+
+func setRNRDelay(to *provider.RNRTimer, d time.Duration) error {
+	timer, ok := provider.RNRTimerAtLeast(cmp.Or(d, defaultRNRDelay))
+	if !ok || d < 0 {
+		return provider.Invalidf("RNRDelay is %v, and must be from 0 to %v", d, provider.RNRTimer(0).Duration())
+	}
+	*to = timer
 	return nil
 }
 

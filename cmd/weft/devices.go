@@ -72,6 +72,11 @@ type limits struct {
 	CQSize   int `json:"max_cq_size"`
 	SRQDepth int `json:"max_srq_depth"`
 	Reads    int `json:"max_reads"`
+	PDs      int `json:"max_pds"`
+	CQs      int `json:"max_cqs"`
+	SRQs     int `json:"max_srqs"`
+	AHs      int `json:"max_ahs"`
+	Groups   int `json:"max_groups"`
 }
 
 func describe(info verbs.DeviceInfo) device {
@@ -82,6 +87,7 @@ func describe(info verbs.DeviceInfo) device {
 		Limits: limits{
 			Message: l.MaxMessage, MRSize: l.MaxMRSize, MRs: l.MaxMRs, QPs: l.MaxQPs, Depth: l.MaxDepth,
 			SGE: l.MaxSGE, Inline: l.MaxInline, CQSize: l.MaxCQSize, SRQDepth: l.MaxSRQDepth, Reads: l.MaxReads,
+			PDs: l.MaxPDs, CQs: l.MaxCQs, SRQs: l.MaxSRQs, AHs: l.MaxAHs, Groups: l.MaxGroups,
 		},
 	}
 	for _, p := range info.Ports {
@@ -168,6 +174,7 @@ func (d device) limitsText(first string) string {
 	l := d.Limits
 	fmt.Fprintf(&b, "  limits     message %s, inline %s, region %s, %d regions, %d QPs\n", byteSize(l.Message), byteSize(l.Inline), byteSize(l.MRSize), l.MRs, l.QPs)
 	fmt.Fprintf(&b, "             QP depth %d, SRQ depth %d, CQ size %d, %d SGEs, %d reads in flight\n", l.Depth, l.SRQDepth, l.CQSize, l.SGE, l.Reads)
+	fmt.Fprintf(&b, "             %d PDs, %d CQs, %d SRQs, %d address handles, %d multicast groups\n", l.PDs, l.CQs, l.SRQs, l.AHs, l.Groups)
 	return b.String()
 }
 

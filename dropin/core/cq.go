@@ -108,7 +108,7 @@ func core_create_cq(c *C.struct_ibv_cq, stamped C.int) C.int {
 	return 0
 }
 
-// closeWith keeps the event of an armed CQ's closing from the program.
+// closeWith withdraws the CQ's events that the program has not read.
 func (q *cq) closeWith(ch *channel) func() error {
 	return func() error {
 		mu.Lock()

@@ -20,7 +20,7 @@ import (
 )
 
 // spareGIDs is how many empty slots follow a port's GIDs.
-const spareGIDs = 8
+const spareGIDs = provider.SpareGIDs
 
 // A GUID is in the network's byte order.
 type GUID uint64

@@ -24,7 +24,7 @@ type qp struct {
 type srq struct {
 	owned
 	impl provider.SRQ
-	attr C.struct_ibv_srq_attr // under mu
+	attr C.struct_ibv_srq_attr // but for its limit
 }
 
 var (
@@ -102,48 +102,53 @@ func (q *qp) configure(d *device, opcodes C.uint64_t) (config provider.QPConfig,
 	return config, err
 }
 
-// What Modify need not hear of, and what no device of Weft's has.
-const (
-	idleAttrs   = C.IBV_QP_CUR_STATE | C.IBV_QP_PATH_MIG_STATE
-	absentAttrs = C.IBV_QP_ALT_PATH | C.IBV_QP_RATE_LIMIT
-)
+// standardAttrs are the bits of a mask that every driver of Linux knows.
+const standardAttrs = C.IBV_QP_DEST_QPN<<1 - 1
 
 //export core_modify_qp
-func core_modify_qp(c *C.struct_ibv_qp, a *C.struct_ibv_qp_attr, mask C.int) C.int {
-	q := qps.find(c)
-	switch mask &^= idleAttrs; {
+func core_modify_qp(c *C.struct_ibv_qp, a *C.struct_ibv_qp_attr, bits C.int) C.int {
+	q, mask := qps.find(c), provider.AttrMask(bits)
+	switch {
 	case q == nil || a == nil:
 		return errno(errHandle)
-	case mask == 0:
-		return 0
-	case mask&absentAttrs != 0:
-		return errno(provider.Unsupportedf("a QP has no alternate path, and no rate limit"))
-	case mask&C.IBV_QP_STATE != 0 && a.qp_state > C.IBV_QPS_ERR:
+	case mask&^standardAttrs != 0:
+		return errno(provider.Unsupportedf("a QP has no rate limit, nor any other attribute in %#x", uint32(mask&^standardAttrs)))
+	case mask&provider.AttrState != 0 && a.qp_state > C.IBV_QPS_ERR:
 		return errno(provider.Invalidf("there is no QP state %d", a.qp_state))
+	case mask&provider.AttrCurrentState != 0 && a.cur_qp_state > C.IBV_QPS_ERR:
+		return errno(provider.Invalidf("there is no QP state %d", a.cur_qp_state))
 	}
-	attr := provider.QPAttr{
-		State: provider.State(a.qp_state), Access: provider.Access(a.qp_access_flags) &^ (hints | C.IBV_ACCESS_MW_BIND),
-		Port: int(a.port_num), PKeyIndex: uint16(a.pkey_index), QKey: provider.QKey(a.qkey), MTU: mtuFromC(a.path_mtu),
-		DestQPN: provider.QPN(a.dest_qp_num), RecvPSN: provider.PSN(a.rq_psn & provider.Max24), SendPSN: provider.PSN(a.sq_psn & provider.Max24),
-		MaxReadsOut: uint8(a.max_rd_atomic), MaxReadsIn: uint8(a.max_dest_rd_atomic), RNRTimer: provider.RNRTimer(a.min_rnr_timer),
-		Timeout: provider.Timeout(a.timeout), Retries: uint8(a.retry_cnt), RNRRetries: uint8(a.rnr_retry), NotifyDrain: a.en_sqd_async_notify != 0,
-	}
-	if attr.State == provider.StateSQD && c.context.device.transport_type == C.IBV_TRANSPORT_IWARP {
-		attr.State = provider.StateError // there it means "closing", and rdma_disconnect begins with it
-	}
+	attr := attrFromC(a, mask)
 	var err error
-	if mask&C.IBV_QP_AV != 0 {
+	if c.context.device.transport_type == C.IBV_TRANSPORT_IWARP {
+		mask |= provider.AttrLoose
+	} else if mask&provider.AttrRoute != 0 {
 		attr.Route, err = q.context.dev.routeFromC(&a.ah_attr)
 	}
 	if err == nil {
-		err = q.impl.Modify(attr, provider.AttrMask(mask))
+		err = q.impl.Modify(attr, mask)
 	}
-	if err == nil && mask&C.IBV_QP_STATE != 0 {
-		if c.state = a.qp_state; attr.State == provider.StateReset {
-			q.discardCompletions()
-		}
+	if err != nil || mask&provider.AttrState == 0 {
+		return errno(err)
 	}
-	return errno(err)
+	c.state = a.qp_state
+	if attr.State == provider.StateReset {
+		q.discardCompletions()
+	}
+	return 0
+}
+
+// attrFromC leaves out the route. Like Linux, it drops the bits of a number that no packet has.
+func attrFromC(a *C.struct_ibv_qp_attr, mask provider.AttrMask) provider.QPAttr {
+	return provider.QPAttr{
+		State: provider.State(a.qp_state), CurrentState: provider.State(a.cur_qp_state), Migration: uint8(a.path_mig_state),
+		Access: provider.Access(a.qp_access_flags) &^ (hints | C.IBV_ACCESS_MW_BIND),
+		Port:   int(a.port_num), PKeyIndex: uint16(a.pkey_index), QKey: provider.QKey(a.qkey), MTU: mtuFromC(a.path_mtu),
+		DestQPN: provider.QPN(a.dest_qp_num & provider.Max24), RecvPSN: provider.PSN(a.rq_psn & provider.Max24), SendPSN: provider.PSN(a.sq_psn & provider.Max24),
+		MaxReadsOut: uint8(a.max_rd_atomic), MaxReadsIn: uint8(a.max_dest_rd_atomic), RNRTimer: provider.RNRTimer(a.min_rnr_timer),
+		Timeout: provider.Timeout(a.timeout), Retries: uint8(a.retry_cnt), RNRRetries: uint8(a.rnr_retry),
+		NotifyDrain: mask&provider.AttrNotifyDrain != 0 && a.en_sqd_async_notify != 0,
+	}
 }
 
 // discardCompletions does what Mellanox's NICs do at a reset. Some programs count on that.
@@ -169,6 +174,10 @@ func core_query_qp(c *C.struct_ibv_qp, to *C.struct_ibv_qp_attr, init *C.struct_
 		qp_access_flags: C.uint(a.Access), pkey_index: C.uint16_t(a.PKeyIndex), port_num: C.uint8_t(a.Port),
 		max_rd_atomic: C.uint8_t(a.MaxReadsOut), max_dest_rd_atomic: C.uint8_t(a.MaxReadsIn), min_rnr_timer: C.uint8_t(a.RNRTimer),
 		timeout: C.uint8_t(a.Timeout), retry_cnt: C.uint8_t(a.Retries), rnr_retry: C.uint8_t(a.RNRRetries),
+		path_mig_state: uint32(a.Migration),
+	}
+	if a.Draining {
+		to.sq_draining = 1
 	}
 	return errno(err)
 }
@@ -221,7 +230,6 @@ func core_create_srq(in *C.struct_ibv_pd, init *C.struct_ibv_srq_init_attr, c *C
 	impl, err := p.impl.CreateSRQ(int(init.attr.max_wr), int(init.attr.max_sge))
 	if err == nil {
 		s, x := &srq{owned{element: unsafe.Pointer(c)}, impl, init.attr}, p.context
-		s.attr.srq_limit = 0 // only ibv_modify_srq arms it
 		x.own(&s.owned, closing(&srqs, c, x.dev.watch(provider.Event{SRQ: impl}, &s.owned, impl.Close)))
 		c.context, c.srq_context, c.pd, c.handle = x.c, init.srq_context, in, srqs.add(c, s)
 	}
@@ -239,13 +247,7 @@ func core_modify_srq(c *C.struct_ibv_srq, attr *C.struct_ibv_srq_attr, mask C.in
 	case mask == 0:
 		return 0
 	}
-	err := s.impl.SetLimit(int(attr.srq_limit))
-	if err == nil {
-		mu.Lock()
-		defer mu.Unlock()
-		s.attr.srq_limit = attr.srq_limit
-	}
-	return errno(err)
+	return errno(s.impl.SetLimit(int(attr.srq_limit)))
 }
 
 //export core_query_srq
@@ -254,9 +256,8 @@ func core_query_srq(c *C.struct_ibv_srq, to *C.struct_ibv_srq_attr) C.int {
 	if s == nil || to == nil {
 		return errno(errHandle)
 	}
-	mu.Lock()
-	defer mu.Unlock()
 	*to = s.attr
+	to.srq_limit = C.uint32_t(s.impl.(provider.LimitReader).Limit())
 	return 0
 }
 

@@ -16,9 +16,8 @@ import (
 
 const (
 	// vendorID is a locally administered OUI, which no vendor has.
-	vendorID    = 0x025746
-	firmware    = "0.0.0"
-	manyObjects = 1 << 20
+	vendorID = 0x025746
+	firmware = "0.0.0"
 )
 
 func describe(c *C.struct_ibv_context) (provider.DeviceInfo, error) {
@@ -53,13 +52,14 @@ func core_query_device(c *C.struct_ibv_context, to *C.struct_ibv_device_attr_ex)
 	a.max_mr_size, a.page_size_cap = C.uint64_t(l.MaxMRSize), 0xfffff000
 	a.device_cap_flags = C.IBV_DEVICE_SYS_IMAGE_GUID | C.IBV_DEVICE_PORT_ACTIVE_EVENT | C.IBV_DEVICE_CURR_QP_STATE_MOD
 	a.max_qp, a.max_qp_wr, a.max_sge, a.max_sge_rd = C.int(l.MaxQPs), C.int(l.MaxDepth), C.int(l.MaxSGE), 1
-	a.max_cq, a.max_cqe, a.max_mr, a.max_pd = manyObjects, C.int(l.MaxCQSize), C.int(l.MaxMRs), manyObjects
+	a.max_cq, a.max_cqe = C.int(l.MaxCQs), C.int(l.MaxCQSize)
+	a.max_mr, a.max_pd = C.int(l.MaxMRs), C.int(l.MaxPDs)
 	a.max_qp_rd_atom, a.max_qp_init_rd_atom, a.max_res_rd_atom = C.int(l.MaxReads), C.int(l.MaxReads), C.int(l.MaxReads*l.MaxQPs)
-	a.max_srq, a.max_srq_wr, a.max_srq_sge = manyObjects, C.int(l.MaxSRQDepth), C.int(l.MaxSGE)
+	a.max_srq, a.max_srq_wr, a.max_srq_sge = C.int(l.MaxSRQs), C.int(l.MaxSRQDepth), C.int(l.MaxSGE)
 	a.max_pkeys, a.local_ca_ack_delay, a.phys_port_cnt = 1, 15, C.uint8_t(len(info.Ports))
 	if info.Transport != provider.TransportIWARP {
 		a.device_cap_flags |= C.IBV_DEVICE_RC_RNR_NAK_GEN
-		a.max_sge_rd, a.max_ah = a.max_sge, manyObjects
+		a.max_sge_rd, a.max_ah = a.max_sge, C.int(l.MaxAHs)
 	}
 	if info.Features&provider.FeatureAtomics != 0 {
 		a.atomic_cap = C.IBV_ATOMIC_GLOB
@@ -69,7 +69,8 @@ func core_query_device(c *C.struct_ibv_context, to *C.struct_ibv_device_attr_ex)
 		a.max_mw = a.max_mr
 	}
 	if info.Features&provider.FeatureMulticast != 0 {
-		a.max_mcast_grp, a.max_mcast_qp_attach, a.max_total_mcast_qp_attach = 256, 256, 256*256
+		a.max_mcast_grp, a.max_mcast_qp_attach = C.int(l.MaxGroups), C.int(l.MaxQPs)
+		a.max_total_mcast_qp_attach = a.max_mcast_grp * a.max_mcast_qp_attach
 	}
 	if info.Features&provider.FeatureRaw != 0 {
 		a.device_cap_flags |= C.IBV_DEVICE_MANAGED_FLOW_STEERING

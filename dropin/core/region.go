@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"math"
+	"os"
 	"syscall"
 	"unsafe"
 
@@ -36,7 +37,9 @@ func memoryFromC(addr unsafe.Pointer, length C.size_t) ([]byte, error) {
 	switch {
 	case length > math.MaxInt || uintptr(length) > -uintptr(addr)-1:
 		return nil, provider.Invalidf("a region of %d bytes at %p wraps around", length, addr)
-	case addr == nil && length > 0:
+	case length == 0 && uintptr(addr)%uintptr(os.Getpagesize()) == 0:
+		return nil, provider.Invalidf("a region of 0 bytes at %p touches no page, and Linux refuses such a one", addr)
+	case addr == nil:
 		return nil, syscall.EFAULT
 	}
 	return unsafe.Slice((*byte)(addr), length), nil

@@ -120,6 +120,7 @@ func (c *verbsContext) limits() provider.Limits {
 		MaxQPs: int(a.MaxQPs), MaxDepth: int(a.MaxDepth), MaxSGE: int(a.MaxSGE), MaxInline: c.abilities.maxInline,
 		MaxCQSize: max(int(a.MaxCQSize)-maxHidden, 0), MaxSRQDepth: int(a.MaxSRQDepth),
 		MaxReads: int(min(a.MaxReadsIn, a.MaxReadsOut, math.MaxUint8)),
+		MaxPDs:   int(a.MaxPDs), MaxCQs: int(a.MaxCQs), MaxSRQs: int(a.MaxSRQs), MaxAHs: int(a.MaxAHs), MaxGroups: int(a.MaxGroups),
 	}
 }
 

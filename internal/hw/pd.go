@@ -85,7 +85,7 @@ func (p *pd) register(access provider.Access, memory func() (*mem.Region, error)
 			return err
 		}
 		var errno syscall.Errno
-		if m.ptr, errno = ibv.RegMR.New(p.ptr, ibv.Pin(&m.pinner, &m.Bytes()[0]), uintptr(len(m.Bytes())), uintptr(access)); errno != 0 {
+		if m.ptr, errno = ibv.RegMR.New(p.ptr, ibv.Pin(&m.pinner, unsafe.SliceData(m.Bytes())), uintptr(len(m.Bytes())), uintptr(access)); errno != 0 {
 			d.regions.Release(m.Region)
 			return failed("ibv_reg_mr", errno)
 		}

@@ -158,8 +158,9 @@ func (q *qp) Modify(change provider.QPAttr, mask provider.AttrMask) error {
 	if err := q.learnState(); err != nil {
 		return err
 	}
-	from, attr, info := q.attr.State, q.attr.Merge(change, mask), q.dev.now.Load()
-	if err := cmp.Or(provider.CheckTransition(q.typ, from, attr.State, mask), attr.Check(&info.DeviceInfo)); err != nil {
+	from, info := q.attr.State, q.dev.now.Load()
+	attr, err := q.attr.Move(q.typ, change, mask, &info.DeviceInfo)
+	if err != nil {
 		return err
 	}
 	raw := attrToC(&attr)
@@ -181,9 +182,6 @@ func (q *qp) Modify(change provider.QPAttr, mask provider.AttrMask) error {
 	case from == provider.StateReset && attr.State == provider.StateInit:
 		if err := cmp.Or(q.sendCQ.problem(), q.recvCQ.problem()); err != nil {
 			return err // or its requests would run, and never complete
-		}
-		if q.typ != provider.Raw {
-			mask |= provider.AttrPKey
 		}
 	}
 	if err := q.modify(&raw, mask); err != nil {

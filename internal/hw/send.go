@@ -167,7 +167,7 @@ func sglToC(sgl []provider.SGE) (ibv.Ptr, int32) {
 
 // translateRare checks a request, and fills in what its opcode needs.
 func (q *qp) translateRare(w *provider.SendWR, c *ibv.SendWR) error {
-	if err := w.Check(q.typ, &q.attr); err != nil {
+	if err := w.Admit(q.typ, &q.attr); err != nil {
 		return err
 	}
 	if err := q.send.features.CheckOpcode(w.Op); err != nil {

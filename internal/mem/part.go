@@ -1,6 +1,8 @@
 package mem
 
 import (
+	"cmp"
+
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 )
@@ -12,7 +14,7 @@ import (
 func (t *Table) RegisterPart(whole *Region, pd PD, part []byte, addr uint64, access provider.Access) (*Region, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.admit(len(part), access); err != nil {
+	if err := cmp.Or(t.checkRoom(), checkBuffer(part), checkAccess(access)); err != nil {
 		return nil, err
 	}
 	size, offset := uint64(len(whole.bytes)), sys.Addr(part)-sys.Addr(whole.bytes)

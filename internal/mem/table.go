@@ -77,7 +77,7 @@ func (t *Table) Register(pd PD, buf []byte, access provider.Access) (*Region, er
 func (t *Table) RegisterAt(pd PD, buf []byte, addr uint64, access provider.Access) (*Region, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.admit(len(buf), access); err != nil {
+	if err := cmp.Or(t.checkRoom(), checkBuffer(buf), checkAccess(access)); err != nil {
 		return nil, err
 	}
 	if err := t.checkMemory(buf, addr, access); err != nil {
@@ -88,7 +88,7 @@ func (t *Table) RegisterAt(pd PD, buf []byte, addr uint64, access provider.Acces
 
 func (t *Table) checkMemory(buf []byte, addr uint64, access provider.Access) error {
 	switch {
-	case addr+uint64(len(buf)-1) < addr:
+	case len(buf) > 0 && addr+uint64(len(buf)-1) < addr:
 		return provider.Invalidf("%d bytes from the address %#x on pass the last address", len(buf), addr)
 	case addr != 0 && access&provider.AccessZeroBased != 0:
 		return provider.Invalidf("a zero-based region has the address 0, not %#x", addr)
@@ -102,7 +102,7 @@ func (t *Table) checkMemory(buf []byte, addr uint64, access provider.Access) err
 func (t *Table) Alloc(pd PD, size int, access provider.Access) (*Region, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err := t.admit(size, access); err != nil {
+	if err := cmp.Or(t.checkRoom(), checkSize(size), checkAccess(access)); err != nil {
 		return nil, err
 	}
 	if t.arena == nil {
@@ -123,15 +123,16 @@ func (t *Table) Alloc(pd PD, size int, access provider.Access) (*Region, error) 
 	return t.insert(r), nil
 }
 
-func (t *Table) admit(size int, access provider.Access) error {
-	return cmp.Or(t.checkRoom(), checkSize(size), checkAccess(access))
+func (t *Table) checkRoom() error {
+	return provider.CheckRoom("regions and windows", t.count, MaxRegions)
 }
 
-func (t *Table) checkRoom() error {
-	if t.count == MaxRegions {
-		return provider.Errorf(provider.ErrLimit, "the device has %d regions and windows, which is its limit: close some", MaxRegions)
+// checkBuffer lets a region be empty, as Linux does, if it has an address.
+func checkBuffer(buf []byte) error {
+	if buf == nil {
+		return provider.Invalidf("the region's memory is nil: give a slice, which may be empty")
 	}
-	return nil
+	return provider.InRange("the region's size", len(buf), 0, MaxSize)
 }
 
 func checkSize(size int) error { return provider.InRange("the region's size", size, 1, MaxSize) }

@@ -27,16 +27,34 @@ var opcodes = [...]uint16{
 // Takes reports whether a QP of the type has an operation.
 func (t QPType) Takes(op Opcode) bool { return opcodes[t]>>op&1 != 0 }
 
-// Check checks a request for a QP, but not its keys or its address handle.
-func (w *SendWR) Check(t QPType, attr *QPAttr) error {
-	const word = 8
+// AtomicSize is the length of an atomic's word.
+const AtomicSize = 8
+
+// Admit checks a request for a QP, but not its keys or its address handle. It cuts off what
+// Linux ignores: the high bits of a QPN, and an atomic's SGL beyond its word.
+func (w *SendWR) Admit(t QPType, attr *QPAttr) error {
+	w.QPN &= Max24
+	if w.Op.IsAtomic() && w.Length > AtomicSize {
+		w.shorten(AtomicSize)
+	}
+	return w.check(t, attr)
+}
+
+func (w *SendWR) shorten(length uint32) {
+	w.Length = int(length)
+	for i := range w.SGL {
+		s := &w.SGL[i]
+		s.Length = min(s.Length, length)
+		length -= s.Length
+	}
+}
+
+func (w *SendWR) check(t QPType, attr *QPAttr) error {
 	switch length := w.Length; {
 	case !t.Takes(w.Op):
 		return Invalidf("a %v QP cannot post the operation %q", t, w.Op)
 	case length > MaxMessage:
 		return Invalidf("the message has %d bytes, and the limit is 2 GiB: split it", length)
-	case t == UD && w.QPN > Max24:
-		return Invalidf("the destination QPN %#x has more than 24 bits", w.QPN)
 	case w.Op == OpBindMW && w.Bind.Access&^(AccessAll|AccessZeroBased) != 0:
 		return Invalidf("access %#x has rights that no window has", uint32(w.Bind.Access))
 	case !w.Op.Fetches():
@@ -44,9 +62,9 @@ func (w *SendWR) Check(t QPType, attr *QPAttr) error {
 		return Invalidf("a %v cannot be inline: give it an SGL", w.Op)
 	case attr.MaxReadsOut == 0 && attr.State != StateError:
 		return Invalidf("the QP's MaxReads (max_rd_atomic) is none, so it cannot post a %v", w.Op)
-	case w.Op.IsAtomic() && length != word:
-		return Invalidf("an atomic's SGL has 8 bytes, not %d", length)
-	case w.Op.IsAtomic() && w.Addr%word != 0:
+	case w.Op.IsAtomic() && length < AtomicSize:
+		return Invalidf("an atomic's SGL needs 8 bytes, and has %d", length)
+	case w.Op.IsAtomic() && w.Addr%AtomicSize != 0:
 		return Invalidf("an atomic's remote address must be aligned to 8 bytes, and %#x is not", w.Addr)
 	}
 	return nil
@@ -115,6 +133,14 @@ func (d *DeviceInfo) CheckSRQ(depth, maxSGE int) error {
 // CheckCQ checks a CQ's size.
 func (d *DeviceInfo) CheckCQ(size int) error {
 	return InRange("the CQ's size", size, 1, d.Limits.MaxCQSize)
+}
+
+// CheckRoom checks that a device which has some objects of a kind may make one more.
+func CheckRoom(kind string, has, limit int) error {
+	if has >= limit {
+		return Errorf(ErrLimit, "the device has %d %s, which is its limit: close some", limit, kind)
+	}
+	return nil
 }
 
 // CQTooSmall refuses to resize a CQ below what it holds.

@@ -74,6 +74,11 @@ type Limits struct {
 	MaxCQSize   int
 	MaxSRQDepth int
 	MaxReads    int
+	MaxPDs      int
+	MaxCQs      int
+	MaxSRQs     int
+	MaxAHs      int
+	MaxGroups   int
 }
 
 // Features is the set of optional things that a device can do.
@@ -161,6 +166,9 @@ func (d *DeviceInfo) DefaultPort() int {
 	return 1
 }
 
+// SpareGIDs is how many empty slots follow a port's GIDs, in the table that C programs see.
+const SpareGIDs = 8
+
 // Source returns a port, and the GID at an index of its table.
 func (d *DeviceInfo) Source(port, gidIndex int) (PortInfo, GID, error) {
 	if err := InRange("the port of "+d.Name, port, 1, len(d.Ports)); err != nil {
@@ -168,7 +176,11 @@ func (d *DeviceInfo) Source(port, gidIndex int) (PortInfo, GID, error) {
 	}
 	p := d.Ports[port-1]
 	if gidIndex < 0 || gidIndex >= len(p.GIDs) || p.GIDs[gidIndex] == (GID{}) {
-		return PortInfo{}, GID{}, Invalidf("%s has no GID at index %d; its table is %v", d.Name, gidIndex, p.GIDs)
+		class := ErrInvalid
+		if gidIndex >= 0 && gidIndex < len(p.GIDs)+SpareGIDs {
+			class = errEmptySlot
+		}
+		return PortInfo{}, GID{}, Errorf(class, "%s has no GID at index %d; its table is %v", d.Name, gidIndex, p.GIDs)
 	}
 	return p, p.GIDs[gidIndex], nil
 }

@@ -28,6 +28,9 @@ var (
 	ErrOverrun     error = &kind{"the CQ overran: poll more often, or create it larger than the queues that feed it", syscall.EOVERFLOW}
 )
 
+// errEmptySlot is an ErrInvalid whose errno is Linux's for an empty slot of a GID table.
+var errEmptySlot = errors.Join(syscall.ENODATA, ErrInvalid)
+
 // Errorf returns an error that matches class, and reads as the message alone.
 func Errorf(class error, format string, args ...any) error {
 	return &classified{class, fmt.Sprintf(format, args...)}

@@ -87,7 +87,7 @@ type CQ interface {
 // Notifier is the CQ of a software device, reached by a type assertion.
 type Notifier interface {
 	// OnEvent sets what Arm has called. It runs under the CQ's lock, also when an armed CQ
-	// fails or closes, and must not block.
+	// overruns, and must not block.
 	OnEvent(func())
 	// Arm asks for one event (ibv_req_notify_cq). The device then works without polls.
 	Arm(solicited bool) error
@@ -165,6 +165,12 @@ type SRQ interface {
 	RecvQueue
 	SetLimit(limit int) error
 	Close() error
+}
+
+// LimitReader is the SRQ of a software device, reached by a type assertion.
+type LimitReader interface {
+	// Limit returns the limit that is armed, which is zero once its event has come.
+	Limit() int
 }
 
 // AH is an address handle.

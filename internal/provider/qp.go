@@ -100,7 +100,12 @@ type QPAttr struct {
 	Timeout     Timeout
 	Retries     uint8
 	RNRRetries  uint8
-	NotifyDrain bool
+	// NotifyDrain asks a move from RTS to SQD for its event. It counts without its bit in the
+	// mask, which a raw packet QP does not take.
+	NotifyDrain  bool
+	Draining     bool  // sq_draining, in the answer to a query
+	CurrentState State // cur_qp_state, in a change
+	Migration    uint8 // path_mig_state, which is only remembered
 }
 
 // The retry counts are three bits wide, and the largest RNR count has no end.
@@ -114,23 +119,30 @@ type AttrMask uint32
 
 // The attributes.
 const (
-	AttrState       AttrMask = 1 << 0
-	AttrNotifyDrain AttrMask = 1 << 2
-	AttrAccess      AttrMask = 1 << 3
-	AttrPKey        AttrMask = 1 << 4
-	AttrPort        AttrMask = 1 << 5
-	AttrQKey        AttrMask = 1 << 6
-	AttrRoute       AttrMask = 1 << 7
-	AttrMTU         AttrMask = 1 << 8
-	AttrTimeout     AttrMask = 1 << 9
-	AttrRetries     AttrMask = 1 << 10
-	AttrRNRRetries  AttrMask = 1 << 11
-	AttrRecvPSN     AttrMask = 1 << 12
-	AttrMaxReadsOut AttrMask = 1 << 13
-	AttrRNRTimer    AttrMask = 1 << 15
-	AttrSendPSN     AttrMask = 1 << 16
-	AttrMaxReadsIn  AttrMask = 1 << 17
-	AttrDestQPN     AttrMask = 1 << 20
+	AttrState        AttrMask = 1 << 0
+	AttrCurrentState AttrMask = 1 << 1
+	AttrNotifyDrain  AttrMask = 1 << 2
+	AttrAccess       AttrMask = 1 << 3
+	AttrPKey         AttrMask = 1 << 4
+	AttrPort         AttrMask = 1 << 5
+	AttrQKey         AttrMask = 1 << 6
+	AttrRoute        AttrMask = 1 << 7
+	AttrMTU          AttrMask = 1 << 8
+	AttrTimeout      AttrMask = 1 << 9
+	AttrRetries      AttrMask = 1 << 10
+	AttrRNRRetries   AttrMask = 1 << 11
+	AttrRecvPSN      AttrMask = 1 << 12
+	AttrMaxReadsOut  AttrMask = 1 << 13
+	AttrAltPath      AttrMask = 1 << 14
+	AttrRNRTimer     AttrMask = 1 << 15
+	AttrSendPSN      AttrMask = 1 << 16
+	AttrMaxReadsIn   AttrMask = 1 << 17
+	AttrMigration    AttrMask = 1 << 18
+	AttrSizes        AttrMask = 1 << 19
+	AttrDestQPN      AttrMask = 1 << 20
+
+	// AttrLoose is Weft's own. It has a software iWARP device read the change as siw would.
+	AttrLoose AttrMask = 1 << 31
 )
 
 var attrNames = map[AttrMask]string{
@@ -139,6 +151,7 @@ var attrNames = map[AttrMask]string{
 	AttrTimeout: "the timeout", AttrRetries: "the retry count", AttrRNRRetries: "the RNR retry count",
 	AttrRecvPSN: "the peer's PSN", AttrMaxReadsOut: "its own read depth", AttrRNRTimer: "the RNR timer",
 	AttrSendPSN: "its own PSN", AttrMaxReadsIn: "the peer's read depth", AttrDestQPN: "the peer's QPN",
+	AttrCurrentState: "the current state", AttrAltPath: "an alternate path", AttrMigration: "the migration state", AttrSizes: "new sizes",
 }
 
 func (m AttrMask) String() string {

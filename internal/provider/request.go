@@ -132,6 +132,14 @@ type Bind struct {
 	Access       Access
 }
 
+// Reach returns how many of the peer's bytes a one-sided request touches.
+func (w *SendWR) Reach() int {
+	if w.Op.IsAtomic() {
+		return AtomicSize
+	}
+	return w.Length
+}
+
 // SizeSGL gives the request n SGEs, for the caller to fill.
 func (w *SendWR) SizeSGL(n int) error { return sizeSGL(&w.SGL, n) }
 

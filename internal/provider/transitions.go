@@ -5,7 +5,7 @@ import "cmp"
 type move struct{ from, to State }
 
 // attrs holds the attributes of a move, for each QP type.
-type attrs struct{ rc, uc, ud AttrMask }
+type attrs struct{ rc, uc, ud, raw AttrMask }
 
 func (a attrs) of(t QPType) AttrMask {
 	switch t {
@@ -14,49 +14,79 @@ func (a attrs) of(t QPType) AttrMask {
 	case UC:
 		return a.uc
 	case Raw:
-		return a.ud & (AttrPort | AttrNotifyDrain)
+		return a.raw
 	}
 	return a.ud
 }
 
 const (
-	port    = AttrPort
-	pkey    = AttrPKey
-	access  = AttrAccess
-	qkey    = AttrQKey
-	sendPSN = AttrSendPSN
-	notify  = AttrNotifyDrain
+	place   = AttrPort | AttrPKey
 	peer    = AttrRoute | AttrMTU | AttrDestQPN | AttrRecvPSN
-	rnr     = AttrRNRTimer
 	retry   = AttrTimeout | AttrRetries | AttrRNRRetries | AttrMaxReadsOut
+	respond = AttrMaxReadsIn | AttrRNRTimer
+	// drained is what every connected QP can change in SQD.
+	drained = AttrRoute | AttrAccess | AttrPKey | AttrMigration
 )
 
-// moves is the state machine of ibv_modify_qp(3). Besides these, any state can
-// move to RESET, and any but RESET to ERROR, with no attributes.
+// The attributes that several moves share.
+var (
+	toInit = attrs{rc: place | AttrAccess, uc: place | AttrAccess, ud: place | AttrQKey}
+	toRTS  = attrs{
+		rc: AttrCurrentState | AttrAccess | AttrMigration | AttrRNRTimer,
+		uc: AttrCurrentState | AttrAccess | AttrMigration,
+		ud: AttrCurrentState | AttrQKey,
+	}
+)
+
+// moves is the state machine of ibv_modify_qp(3), as Linux's qp_state_table has it. Besides
+// these, any state can move to RESET, and any but RESET to ERROR, with no attributes. No move
+// takes an alternate path, which Linux refuses on Ethernet.
 var moves = map[move]struct{ required, optional attrs }{
-	{StateReset, StateInit}: {attrs{port | access, port | access, port | qkey}, attrs{pkey, pkey, pkey}},
-	{StateInit, StateInit}:  {optional: attrs{port | access | pkey, port | access | pkey, port | qkey | pkey}},
-	{StateInit, StateRTR}:   {attrs{peer | AttrMaxReadsIn | rnr, peer, 0}, attrs{access | pkey, access | pkey, qkey | pkey}},
-	{StateRTR, StateRTS}:    {attrs{sendPSN | retry, sendPSN, sendPSN}, attrs{access | rnr, access, qkey}},
-	{StateRTS, StateRTS}:    {optional: attrs{access | rnr, access, qkey}},
-	{StateRTS, StateSQD}:    {optional: attrs{notify, notify, notify}},
-	{StateSQD, StateRTS}:    {optional: attrs{access | rnr, access, qkey}},
-	{StateSQE, StateRTS}:    {optional: attrs{0, access, qkey}},
+	{StateReset, StateInit}: {required: attrs{rc: toInit.rc, uc: toInit.uc, ud: toInit.ud, raw: AttrPort}},
+	{StateInit, StateInit}:  {optional: toInit},
+	{StateInit, StateRTR}: {
+		required: attrs{rc: peer | respond, uc: peer},
+		optional: attrs{rc: AttrAccess | AttrPKey, uc: AttrAccess | AttrPKey, ud: AttrQKey | AttrPKey},
+	},
+	{StateRTR, StateRTS}: {required: attrs{rc: AttrSendPSN | retry, uc: AttrSendPSN, ud: AttrSendPSN}, optional: toRTS},
+	{StateRTS, StateRTS}: {optional: toRTS},
+	{StateRTS, StateSQD}: {optional: attrs{rc: AttrNotifyDrain, uc: AttrNotifyDrain, ud: AttrNotifyDrain}},
+	{StateSQD, StateSQD}: {optional: attrs{rc: drained | AttrPort | retry | respond, uc: drained, ud: AttrQKey | AttrPKey}},
+	{StateSQD, StateRTS}: {optional: toRTS},
+	{StateSQE, StateRTS}: {optional: attrs{uc: AttrCurrentState | AttrAccess, ud: AttrCurrentState | AttrQKey}},
 }
 
 // Required returns the attributes with which an RC QP moves up to RTR or RTS.
 func (to State) Required() AttrMask { return AttrState | moves[move{to - 1, to}].required.rc }
 
-// CheckTransition checks a move of a QP, and the attributes that come with it.
-func CheckTransition(t QPType, from, to State, mask AttrMask) error {
+// Move checks a change to a QP of a type whose attributes are a, and returns the new ones.
+// Without AttrState, it is a move to the state that the QP is in.
+func (a QPAttr) Move(t QPType, change QPAttr, mask AttrMask, d *DeviceInfo) (QPAttr, error) {
+	if mask&AttrLoose != 0 {
+		return a.moveLoosely(change, mask, d)
+	}
+	next := a.merge(change, mask)
+	if err := checkTransition(t, a.State, next.State, mask); err != nil {
+		return a, err
+	}
+	if mask&AttrCurrentState != 0 && change.CurrentState != a.State {
+		return a, Errorf(ErrState, "the QP is in the state %v, and not in %v as cur_qp_state says", a.State, change.CurrentState)
+	}
+	if a.Draining && mask != 0 && (next.State == StateRTS || next.State == StateSQD) {
+		return a, Errorf(ErrState, "the send queue is still draining: wait for the drained event")
+	}
+	if d.Transport == TransportIWARP && mask&(retry|respond) != 0 && a.State == StateSQD {
+		return a, Unsupportedf("%s is an iWARP device: TCP does its retries, and the handshake has settled its read depths", d.Name)
+	}
+	return next, next.check(d)
+}
+
+func checkTransition(t QPType, from, to State, mask AttrMask) error {
 	rule, ok := moves[move{from, to}]
 	if !ok && to != StateReset && (to != StateError || from == StateReset) {
 		return Errorf(ErrState, "the QP is in the state %v, and cannot move to %v: the order is RESET, INIT, RTR, RTS", from, to)
 	}
 	required := rule.required.of(t)
-	if mask&^(AttrState|required|rule.optional.of(t)) != 0 && from >= StateRTS && to == StateRTS {
-		return Errorf(ErrState, "the QP is in the state %v, and takes these attributes only on its way from RTR", from)
-	}
 	if missing := required &^ mask; missing != 0 {
 		class := ErrInvalid
 		if mask == AttrState {
@@ -64,14 +94,19 @@ func CheckTransition(t QPType, from, to State, mask AttrMask) error {
 		}
 		return Errorf(class, "a %v QP in the state %v needs %v to move to %v", t, from, missing, to)
 	}
-	if extra := mask &^ (AttrState | required | rule.optional.of(t)); extra != 0 {
-		return Invalidf("a %v QP in the state %v cannot take %v on its way to %v", t, from, extra, to)
+	extra := mask &^ (AttrState | required | rule.optional.of(t))
+	if extra == 0 {
+		return nil
 	}
-	return nil
+	class := ErrInvalid
+	if from >= StateRTS && (to == StateRTS || to == StateSQD) {
+		class = ErrState // it repeats a move that the QP has made
+	}
+	return Errorf(class, "a %v QP in the state %v cannot take %v on its way to %v", t, from, extra, to)
 }
 
-// Check checks that the attributes fit their fields, and the device.
-func (a *QPAttr) Check(d *DeviceInfo) error {
+// check checks that the attributes fit their fields, and the device.
+func (a *QPAttr) check(d *DeviceInfo) error {
 	if a.Access&^AccessAll != 0 {
 		return Invalidf("access %#x has unknown rights", uint32(a.Access))
 	}
@@ -106,11 +141,13 @@ func (a *QPAttr) CheckPeer(port PortInfo) error {
 	return nil
 }
 
-// Merge returns a with the masked attributes of change.
-func (a QPAttr) Merge(change QPAttr, mask AttrMask) QPAttr {
-	a.NotifyDrain = false
+// merge returns a with the masked attributes of change.
+func (a QPAttr) merge(change QPAttr, mask AttrMask) QPAttr {
+	if a.State != StateSQD {
+		a.NotifyDrain = change.NotifyDrain
+	}
 	set(&a.State, change.State, mask&AttrState)
-	set(&a.NotifyDrain, change.NotifyDrain, mask&AttrNotifyDrain)
+	set(&a.Migration, change.Migration, mask&AttrMigration)
 	set(&a.Access, change.Access, mask&AttrAccess)
 	set(&a.Port, change.Port, mask&AttrPort)
 	set(&a.PKeyIndex, change.PKeyIndex, mask&AttrPKey)

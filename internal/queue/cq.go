@@ -189,10 +189,13 @@ func (c *CQ) Discard(number provider.QPN) {
 	r.tail = kept
 }
 
-// Close discards the completions, and wakes all who wait.
-func (c *CQ) Close() {
+// Close discards the completions, and wakes all who wait. An armed CQ gives no event:
+// Close reports whether it was one.
+func (c *CQ) Close() (wasArmed bool) {
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	c.ring.head = c.ring.tail
+	wasArmed = c.armed.Swap(false)
 	c.fail(provider.ErrClosed)
+	return wasArmed
 }

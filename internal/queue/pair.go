@@ -105,6 +105,13 @@ func (p *Pair) Attach(link Link) {
 	p.inline, _ = link.(InlineLink)
 }
 
+// Relink is Attach, for a pair that may be drained and have a link, which it halts.
+func (p *Pair) Relink(link Link) {
+	p.halt()
+	p.Abandon()
+	p.Attach(link)
+}
+
 // Transmit asks the link to look for requests.
 func (p *Pair) Transmit() {
 	if p.link != nil {
@@ -120,16 +127,23 @@ func (p *Pair) Apply(attr provider.QPAttr) {
 	case provider.StateError:
 		p.enterError("the program moved the QP to the error state")
 	case provider.StateSQD:
+		entering := p.Attr.State != provider.StateSQD
 		p.Attr = attr
-		p.draining, p.awaited = true, p.sq.tail
-		p.link.Collect()
-		p.checkDrained()
+		if entering {
+			p.drain()
+		}
 	case provider.StateRTS:
 		p.Attr = attr
 		p.link.Transmit()
 	default:
 		p.Attr = attr
 	}
+}
+
+func (p *Pair) drain() {
+	p.Attr.Draining, p.awaited = true, p.sq.tail
+	p.link.Collect()
+	p.checkDrained()
 }
 
 // Break moves the pair to ERROR for a cause that is no request's.

@@ -92,7 +92,7 @@ func (p *Pair) CheckSends(n int) (err error) {
 // checkSend checks all that can be known at the post. Keys are checked when the
 // request runs.
 func (p *Pair) checkSend(w *provider.SendWR) error {
-	err := w.Check(p.Type, &p.Attr)
+	err := w.Admit(p.Type, &p.Attr)
 	if err == nil && p.Check != nil {
 		err = p.Check(w)
 	}

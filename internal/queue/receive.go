@@ -6,25 +6,50 @@ import (
 	"github.com/weft/weft/internal/provider"
 )
 
+// fit is how a message and the oldest receive go together.
+type fit uint8
+
+const (
+	fits fit = iota
+	noneWaits
+	tooSmall
+)
+
 // holdReceive sets p.recv to the oldest receive, and reports whether there is one.
-func (p *Pair) holdReceive() bool {
+func (p *Pair) holdReceive() bool { return p.recv != nil || p.holdReceiveFor(0) == fits }
+
+// holdReceiveFor is holdReceive, for a message that is dropped unless it fits. A receive
+// that is too small stays the oldest, and an SRQ keeps it for all its pairs.
+func (p *Pair) holdReceiveFor(size int) fit {
 	switch {
 	case p.recv != nil:
-		return true
 	case p.rq.head != p.rq.tail:
-		p.recv = p.rq.at(p.rq.head)
-	case p.SRQ != nil && p.SRQ.take(p):
-		p.recv = &p.taken
-	default:
+		p.hold(p.rq.at(p.rq.head))
+	case p.SRQ == nil:
 		p.starved = true
-		return false
+		return noneWaits
+	default:
+		found := p.SRQ.take(p, size)
+		if found != fits {
+			p.starved = p.starved || found == noneWaits
+			return found
+		}
+		p.hold(&p.taken)
 	}
-	p.capacity = 0
-	for i := range p.recv.SGL {
-		p.capacity += int(p.recv.SGL[i].Length)
+	if size > p.capacity {
+		return tooSmall
 	}
-	p.capacity = min(p.capacity, MaxMessage)
-	return true
+	return fits
+}
+
+func (p *Pair) hold(w *provider.RecvWR) { p.recv, p.capacity = w, capacityOf(w) }
+
+func capacityOf(w *provider.RecvWR) int {
+	capacity := 0
+	for i := range w.SGL {
+		capacity += int(w.SGL[i].Length)
+	}
+	return min(capacity, MaxMessage)
 }
 
 func (p *Pair) resume() {

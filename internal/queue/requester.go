@@ -18,7 +18,6 @@ type requester struct {
 	Offset int
 
 	fetching int // reads and atomics in flight
-	draining bool
 	// failure is the fate of a request, once those before it have completed.
 	failure *failure
 }
@@ -65,7 +64,11 @@ func (p *Pair) mayStart(w *provider.SendWR) bool {
 	}
 	var need provider.Access
 	if w.Op.Fetches() {
-		if need = provider.AccessLocalWrite; p.fetching >= int(p.Attr.MaxReadsOut) {
+		need = provider.AccessLocalWrite
+		if p.Attr.MaxReadsOut == 0 {
+			p.refuseAs(p.next, provider.StatusLocalQPOperation, "the QP's MaxReads (max_rd_atomic) has been set to none since the request was posted")
+		}
+		if p.fetching >= int(p.Attr.MaxReadsOut) {
 			return false
 		}
 	}
@@ -135,7 +138,7 @@ func (p *Pair) Complete(before Seq) {
 	if p.failure != nil && p.sq.head == p.failure.at {
 		p.Fail(p.failure.status, p.failure.cause)
 	}
-	if p.draining {
+	if p.Attr.Draining {
 		p.checkDrained()
 	}
 }
@@ -150,8 +153,8 @@ func (p *Pair) succeed(w *provider.SendWR) {
 }
 
 func (p *Pair) checkDrained() {
-	if p.draining && !p.Busy() {
-		p.draining = false
+	if p.Attr.Draining && !p.Busy() {
+		p.Attr.Draining = false
 		if p.Attr.NotifyDrain {
 			p.publish(p.SendCQ, &p.sent)
 			p.Raise(provider.EventDrained)
@@ -159,12 +162,11 @@ func (p *Pair) checkDrained() {
 	}
 }
 
-// Draining reports whether the pair is in SQD with requests still in flight.
-func (p *Pair) Draining() bool { return p.draining }
-
 // refuse fails a request, once those before it have completed.
-func (p *Pair) refuse(seq Seq, cause string) {
-	p.failure = &failure{seq, provider.StatusLocalProtection, cause}
+func (p *Pair) refuse(seq Seq, cause string) { p.refuseAs(seq, provider.StatusLocalProtection, cause) }
+
+func (p *Pair) refuseAs(seq Seq, status provider.Status, cause string) {
+	p.failure = &failure{seq, status, cause}
 	if p.sq.head == seq {
 		p.Fail(p.failure.status, cause)
 	}
@@ -220,5 +222,6 @@ func (p *Pair) discardSends() {
 }
 
 func (p *Pair) restartSends() {
+	p.Attr.Draining = false
 	p.requester = requester{sq: p.sq, next: p.sq.tail, awaited: p.sq.tail}
 }

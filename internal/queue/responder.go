@@ -23,6 +23,7 @@ type Packet struct {
 	Target           provider.SGE // all that a one-sided request touches
 	CompareAdd, Swap uint64
 	QKey             provider.QKey
+	Rest             int // of a datagram that comes in two pieces: the length of the second
 }
 
 // responder is the receive side of a Pair.
@@ -78,12 +79,8 @@ func (p *Pair) begin(k *Packet) Verdict {
 			p.Raise(provider.EventEstablished)
 		}
 	}
-	if p.Type == provider.UD && k.QKey != p.Attr.QKey {
-		p.Counts[DropBadQKey]++
-		return Done
-	}
-	if p.family = 0; p.Type == provider.UD && len(k.Data) > 0 && k.Data[0] == 0 {
-		p.family = provider.WCIPv4
+	if p.Type == provider.UD {
+		return p.beginDatagram(k)
 	}
 	if !k.Op.IsSend() {
 		switch {
@@ -103,6 +100,28 @@ func (p *Pair) begin(k *Packet) Verdict {
 	return Done
 }
 
+// beginDatagram drops what does not fit its receive: anybody can send to a UD pair, so no
+// datagram may fail it.
+func (p *Pair) beginDatagram(k *Packet) Verdict {
+	if k.QKey != p.Attr.QKey {
+		p.Drop(DropBadQKey)
+		return Done
+	}
+	switch p.holdReceiveFor(len(k.Data) + k.Rest) {
+	case noneWaits:
+		return NoReceive
+	case tooSmall:
+		p.Drop(DropTooLong)
+		return Done
+	}
+	p.family = 0
+	if len(k.Data) > 0 && k.Data[0] == 0 {
+		p.family = provider.WCIPv4
+	}
+	p.open, p.op, p.placed = true, k.Op, 0
+	return Done
+}
+
 // Grants returns the one-sided operations that Respond lets the peer start.
 func (p *Pair) Grants() provider.Access {
 	if p.Type == provider.RC && p.Attr.MaxReadsIn > 0 {
@@ -113,6 +132,10 @@ func (p *Pair) Grants() provider.Access {
 
 func (p *Pair) respondSend(k *Packet) Verdict {
 	if len(k.Data) > p.capacity-p.placed {
+		if p.Type == provider.UD { // its first piece has lied
+			p.Drop(DropTooLong)
+			return Done
+		}
 		cause := fmt.Sprintf("a message of at least %d bytes met a receive of %d: post larger buffers", p.placed+len(k.Data), p.capacity)
 		return p.failReceive(TooLong, provider.StatusLocalLength, cause)
 	}
@@ -146,7 +169,7 @@ func (p *Pair) respondOneSided(k *Packet) Verdict {
 		if denial := p.access(k); denial != mem.Allowed {
 			v := denied + Verdict(denial)
 			if k.Op.HasImm() && p.Type == provider.RC {
-				p.completeReceive(provider.StatusRemoteAccess, new(v.String()))
+				p.completeReceive(provider.StatusLocalAccess, new(v.String()))
 			}
 			return p.Reject(v)
 		}

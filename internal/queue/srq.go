@@ -67,6 +67,13 @@ func (s *SRQ) SetLimit(limit int) error {
 	return nil
 }
 
+// Limit implements provider.LimitReader.
+func (s *SRQ) Limit() int {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	return s.limit
+}
+
 // Close refuses further calls.
 func (s *SRQ) Close() {
 	s.lock.Lock()
@@ -74,8 +81,8 @@ func (s *SRQ) Close() {
 	s.closed = true
 }
 
-// take moves the oldest receive to p, or notes that p waits for one.
-func (s *SRQ) take(p *Pair) bool {
+// take moves the oldest receive to p if it holds size bytes, or notes that p waits for one.
+func (s *SRQ) take(p *Pair, size int) fit {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	r := &s.ring
@@ -83,15 +90,19 @@ func (s *SRQ) take(p *Pair) bool {
 		if !p.starved {
 			s.starved = append(s.starved, p)
 		}
-		return false
+		return noneWaits
 	}
 	oldest := r.at(r.head)
+	if size > 0 && size > capacityOf(oldest) {
+		return tooSmall
+	}
 	p.taken.ID, p.taken.SGL = oldest.ID, append(p.taken.SGL[:0], oldest.SGL...)
-	if r.head++; int(r.tail-r.head) < s.limit {
+	r.head++
+	if int(r.tail-r.head) < s.limit {
 		s.limit = 0
 		s.reached()
 	}
-	return true
+	return fits
 }
 
 func (s *SRQ) forget(p *Pair) {

@@ -25,6 +25,9 @@ func (d *device) CreateCQ(size int, timestamps bool) (provider.CQ, error) {
 	if err := new(d.addresses.current()).CheckCQ(size); err != nil {
 		return nil, err
 	}
+	if err := provider.CheckRoom("CQs", len(d.cqs), limits.MaxCQs); err != nil {
+		return nil, err
+	}
 	var clock func() time.Duration
 	if timestamps {
 		clock = d.Clock
@@ -112,8 +115,16 @@ func (c *cq) Close() error {
 	defer c.dev.mu.Unlock()
 	err := c.close("QPs")
 	if err == nil {
-		c.CQ.Close()
-		delete(c.dev.cqs, c)
+		c.release()
 	}
 	return err
+}
+
+// release runs under the device's lock.
+func (c *cq) release() {
+	wasArmed := c.CQ.Close()
+	if wasArmed {
+		c.dev.parked.Add(-1)
+	}
+	delete(c.dev.cqs, c)
 }

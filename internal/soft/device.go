@@ -24,14 +24,16 @@ type device struct {
 	done      chan struct{}  // closed by Close
 
 	// mu guards the making and closing of objects. It comes before their own locks.
-	mu      sync.Mutex
-	qps     map[provider.QPN]*qp
-	cqs     map[*cq]struct{}
-	srqs    map[*srq]struct{}
-	lastPD  mem.PD
-	lastQPN provider.QPN // of a simulated device
-	stats   *stats
-	retired queue.Counts // of the QPs that are closed
+	mu       sync.Mutex
+	qps      map[provider.QPN]*qp
+	cqs      map[*cq]struct{}
+	srqs     map[*srq]struct{}
+	pds, ahs int
+	members  map[provider.GID]int // how many QPs each group has
+	lastPD   mem.PD
+	lastQPN  provider.QPN // of a simulated device
+	stats    *stats
+	retired  queue.Counts // of the QPs that are closed
 }
 
 func (d *device) isClosed() bool {
@@ -89,7 +91,7 @@ func (d *device) Close() error {
 		q.release()
 	}
 	for c := range d.cqs {
-		c.CQ.Close()
+		c.release()
 	}
 	for s := range d.srqs {
 		s.SRQ.Close()

@@ -30,6 +30,11 @@ var limits = provider.Limits{
 	MaxCQSize:   1 << 22,
 	MaxSRQDepth: 1 << 17,
 	MaxReads:    128,
+	MaxPDs:      1 << 20,
+	MaxCQs:      1 << 18,
+	MaxSRQs:     1 << 17,
+	MaxAHs:      1 << 20,
+	MaxGroups:   1 << 13,
 }
 
 const (

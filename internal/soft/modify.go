@@ -25,22 +25,26 @@ func (q *qp) modify(change provider.QPAttr, mask provider.AttrMask) error {
 	if q.Closed() {
 		return provider.ErrClosed
 	}
-	from, attr := q.Attr.State, q.Attr.Merge(change, mask)
-	if err := cmp.Or(provider.CheckTransition(q.Type, from, attr.State, mask), attr.Check(new(q.dev.addresses.current())), provider.InRange("the P_Key index", int(attr.PKeyIndex), 0, 0)); err != nil {
+	attr, err := q.Attr.Move(q.Type, change, mask, new(q.dev.addresses.current()))
+	if err := cmp.Or(err, provider.InRange("the P_Key index", int(attr.PKeyIndex), 0, 0)); err != nil {
 		return err
 	}
-	if q.Draining() && attr.State == provider.StateRTS {
-		return provider.Errorf(provider.ErrState, "the send queue is still draining: wait for the drained event")
-	}
-	if attr.State == provider.StateRTR {
+	switch {
+	case attr.State == provider.StateRTR:
 		return q.ready(attr)
-	}
-	if attr.State == provider.StateReset {
-		q.path = ""
+	case attr.State == provider.StateReset:
+		q.path, q.conn = "", nil
+	case attr.State == provider.StateSQD && mask&provider.AttrRoute != 0:
+		if err := q.reroute(&attr); err != nil {
+			return err
+		}
 	}
 	q.Apply(attr)
-	if mask&provider.AttrAccess != 0 && q.path == provider.PathShm {
+	if mask&toldToPeer != 0 && q.path == provider.PathShm {
 		q.port.Update()
 	}
 	return nil
 }
+
+// toldToPeer are the attributes that a peer in shared memory acts on.
+const toldToPeer = provider.AttrAccess | provider.AttrMaxReadsIn | provider.AttrRNRRetries

@@ -20,6 +20,9 @@ func (q *qp) Attach(group provider.GID) error {
 	if len(q.groups) == maxGroups {
 		return provider.Errorf(provider.ErrLimit, "the QP is attached to %d groups, which is its limit: detach some", maxGroups)
 	}
+	if err := provider.CheckRoom("multicast groups", len(d.members), limits.MaxGroups); err != nil && d.members[group] == 0 {
+		return err
+	}
 	gids := d.addresses.current().Ports[0].GIDs
 	i := slices.IndexFunc(gids, func(g provider.GID) bool { return g != provider.GID{} && g.Addr().Is4() == group.Addr().Is4() })
 	if i < 0 {
@@ -41,6 +44,10 @@ func (q *qp) Attach(group provider.GID) error {
 		}
 	}
 	q.groups = append(q.groups, group)
+	if d.members == nil {
+		d.members = map[provider.GID]int{}
+	}
+	d.members[group]++
 	return nil
 }
 
@@ -68,6 +75,10 @@ func (q *qp) checkGroup(group provider.GID) error {
 // leave runs under the device's lock.
 func (q *qp) leave(group provider.GID) {
 	q.groups = slices.DeleteFunc(q.groups, func(g provider.GID) bool { return g == group })
+	q.dev.members[group]--
+	if q.dev.members[group] == 0 {
+		delete(q.dev.members, group)
+	}
 	q.dev.wire.roce.Leave(q.Pair, group)
 	if q.sharesMemory() {
 		q.Lock()

@@ -26,25 +26,63 @@ func (q *qp) ready(attr provider.QPAttr) (err error) {
 // connect takes shared memory if the peer is on this host and does not refuse it.
 // The peer reasons alike, so the two agree.
 func (q *qp) connect(attr *provider.QPAttr) error {
-	d := q.dev
-	port, source, err := d.addresses.resolve(attr.Route)
-	if err == nil {
-		err = attr.CheckPeer(port)
-	}
+	source, err := q.sourceFor(attr)
 	if err != nil {
 		return err
 	}
-	if q.sharesMemory() && d.addresses.isLocal(attr.Route.Dest) && q.port.Connect(source, attr) {
-		q.path = provider.PathShm
-		q.Pair.Attach(q.port)
+	if q.connectShm(source, attr) {
 		return nil
 	}
-	conn, err := d.wire.roce.Connect(q.Pair, source, attr)
-	if err == nil {
-		q.path = provider.PathRoCE
-		q.Pair.Attach(conn)
+	return q.connectWire(source, attr)
+}
+
+// reroute gives a drained QP another route. If that leads to this host or away from it, the
+// peer is another QP, and the sequence numbers start again.
+func (q *qp) reroute(attr *provider.QPAttr) error {
+	source, err := q.sourceFor(attr)
+	if err != nil {
+		return err
 	}
-	return err
+	isLocal := q.dev.addresses.isLocal
+	if q.path == provider.PathShm {
+		if !isLocal(attr.Route.Dest) {
+			return q.connectWire(source, attr)
+		}
+		q.port.Reroute(source, attr.Route.Dest)
+		return nil
+	}
+	if !isLocal(q.Attr.Route.Dest) && q.connectShm(source, attr) {
+		return nil
+	}
+	return q.conn.Reroute(source, &attr.Route)
+}
+
+// sourceFor checks a connected QP's route, and returns its own address.
+func (q *qp) sourceFor(attr *provider.QPAttr) (provider.GID, error) {
+	port, source, err := q.dev.addresses.resolve(attr.Route)
+	if err != nil {
+		return source, err
+	}
+	return source, attr.CheckPeer(port)
+}
+
+func (q *qp) connectShm(source provider.GID, attr *provider.QPAttr) bool {
+	if !q.sharesMemory() || !q.dev.addresses.isLocal(attr.Route.Dest) || !q.port.Connect(source, attr) {
+		return false
+	}
+	q.path, q.conn = provider.PathShm, nil
+	q.Relink(q.port)
+	return true
+}
+
+func (q *qp) connectWire(source provider.GID, attr *provider.QPAttr) error {
+	conn, err := q.dev.wire.roce.Connect(q.Pair, source, attr)
+	if err != nil {
+		return err
+	}
+	q.path, q.conn = provider.PathRoCE, conn
+	q.Relink(conn)
+	return nil
 }
 
 // listen makes a UD QP receive from both paths.

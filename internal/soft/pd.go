@@ -24,6 +24,10 @@ func (d *device) AllocPD() (provider.PD, error) {
 	if d.lastPD+1 == 0 {
 		return nil, provider.Errorf(provider.ErrLimit, "the device has made 2^32 PDs in its life: open it anew")
 	}
+	if err := provider.CheckRoom("PDs", d.pds, limits.MaxPDs); err != nil {
+		return nil, err
+	}
+	d.pds++
 	d.lastPD++
 	return &pd{object{dev: d}, d.lastPD}, nil
 }
@@ -32,7 +36,11 @@ func (d *device) AllocPD() (provider.PD, error) {
 func (p *pd) Close() error {
 	p.dev.mu.Lock()
 	defer p.dev.mu.Unlock()
-	return p.close("regions, windows, QPs, SRQs and address handles")
+	err := p.close("regions, windows, QPs, SRQs and address handles")
+	if err == nil {
+		p.dev.pds--
+	}
+	return err
 }
 
 // add runs create under the device's lock, and counts what it made as the PD's.
@@ -72,6 +80,9 @@ func (p *pd) CreateSRQ(depth, maxSGE int) (provider.SRQ, error) {
 		if err := new(p.dev.addresses.current()).CheckSRQ(depth, maxSGE); err != nil {
 			return nil, err
 		}
+		if err := provider.CheckRoom("SRQs", len(p.dev.srqs), limits.MaxSRQs); err != nil {
+			return nil, err
+		}
 		s := &srq{object: object{dev: p.dev}, pd: p}
 		s.SRQ = queue.NewSRQ(p.id, depth, maxSGE, func() {
 			p.dev.Raise(provider.Event{Type: provider.EventSRQLimit, SRQ: s})
@@ -104,6 +115,9 @@ func (p *pd) CreateAH(route provider.Route) (provider.AH, error) {
 		if p.dev.streams != nil {
 			return nil, provider.Unsupportedf("an iWARP device has no datagrams, and so no address handles: choose another")
 		}
+		if err := provider.CheckRoom("address handles", p.dev.ahs, limits.MaxAHs); err != nil {
+			return nil, err
+		}
 		port, source, err := p.dev.addresses.resolve(route)
 		if err != nil {
 			return nil, err
@@ -114,6 +128,7 @@ func (p *pd) CreateAH(route provider.Route) (provider.AH, error) {
 			return nil, err
 		}
 		grh := ib.GRH{Source: source, Dest: route.Dest, HopLimit: route.HopLimit, TrafficClass: route.TrafficClass}
+		p.dev.ahs++
 		return &ah{object: object{dev: p.dev}, pd: p, grh: grh, mtu: port.MTU, local: local}, nil
 	})
 }
@@ -137,5 +152,8 @@ func (a *ah) Usable(regions *mem.Table, pd mem.PD, length int) error {
 
 // Close implements provider.AH.
 func (a *ah) Close() error {
-	return a.pd.remove(&a.object, "", func() { a.gone.Store(true) })
+	return a.pd.remove(&a.object, "", func() {
+		a.gone.Store(true)
+		a.dev.ahs--
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/transport/packet"
+	"github.com/weft/weft/internal/transport/roce"
 	"github.com/weft/weft/internal/transport/shm"
 )
 
@@ -20,6 +21,7 @@ type qp struct {
 	sendCQ *cq
 	uses   []*object     // its CQs and SRQ
 	path   provider.Path // under the pair's lock
+	conn   *roce.Conn    // likewise; of an RC or UC QP on the wire
 }
 
 // CreateQP implements provider.PD.
@@ -82,15 +84,13 @@ func (q *qp) check(c provider.QPConfig) (queue.Config, error) {
 		return base, provider.ErrForeignSRQ
 	case send.closed || recv.closed || ok3 && shared.closed:
 		return base, provider.Errorf(provider.ErrClosed, "a CQ or the SRQ is closed")
-	case len(d.qps) == limits.MaxQPs:
-		return base, provider.Errorf(provider.ErrLimit, "the device has %d QPs, which is its limit: close some", limits.MaxQPs)
 	}
 	q.sendCQ = send
 	base.SendCQ, base.RecvCQ, q.uses = send.CQ, recv.CQ, []*object{&send.object, &recv.object}
 	if ok3 {
 		base.SRQ, q.uses = shared.SRQ, append(q.uses, &shared.object)
 	}
-	return base, new(d.addresses.current()).CheckQP(&c)
+	return base, cmp.Or(new(d.addresses.current()).CheckQP(&c), provider.CheckRoom("QPs", len(d.qps), limits.MaxQPs))
 }
 
 func checkIWARP(w *provider.SendWR) error {

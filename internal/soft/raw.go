@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/transport/packet"
 	"github.com/weft/weft/internal/transport/roce"
+	"github.com/weft/weft/internal/wire/ether"
 )
 
 // CreateFlow implements provider.QP.
@@ -26,7 +27,8 @@ func (q *qp) CreateFlow(rule provider.FlowRule) (provider.Flow, error) {
 // useEthernet makes a RoCE device, which has raw packets too.
 func (d *device) useEthernet(config roce.Config, frames ethernet.Network) {
 	config.Now, config.Wake = d.Clock, d.wake
-	both := ethernetHosts{roce.NewHost(config), packet.NewHost(packet.Config{Network: frames, Now: d.Clock, Wake: d.wake})}
+	mac := func() ether.MAC { return d.addresses.current().Ports[0].MAC }
+	both := ethernetHosts{roce.NewHost(config), packet.NewHost(packet.Config{Network: frames, Now: d.Clock, MAC: mac, Wake: d.wake})}
 	d.wire = wire{transport: both, roce: both.Host, frames: both.frames}
 }
 

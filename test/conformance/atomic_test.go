@@ -79,3 +79,17 @@ var repeat = define(func(n *node, args repeatArgs) (verbs.Status, error) {
 	}
 	return verbs.StatusSuccess, nil
 })
+
+func TestAtomicWithALongerSGL(t *testing.T) {
+	withMemory(t, func(f *fixture) {
+		f.need(verbs.FeatureAtomics)
+		a, b := f.pair(config{})
+		word := b.Mem.first(8)
+		for old, sgl := range [][]span{{a.Mem.first(8)}, {a.Mem.first(64)}, {a.Mem.first(3), a.Mem.at(3, 9), a.Mem.at(64, 8)}} {
+			a.do(request{Op: verbs.OpFetchAdd, Add: 1, SGL: sgl, Remote: word.remote()})
+			equal(f, "the old value", a.Mem.word(), uint64(old))
+			a.Mem.from(8).want(blank)
+		}
+		equal(f, "the sum", word.word(), 3)
+	})
+}

@@ -50,7 +50,7 @@ func TestBadConstructorArguments(t *testing.T) {
 		for _, size := range []int{0, -1, l.MaxMRSize + 1} {
 			f.wantInvalid(second(pd.AllocMR(size, 0)), "size|length|bytes")
 		}
-		f.wantInvalid(second(pd.RegMR(nil, 0)), "size|length|bytes|empty")
+		f.wantInvalid(second(pd.RegMR(nil, 0)), "nil")
 		for _, access := range []verbs.Access{verbs.AccessRemoteWrite, verbs.AccessRemoteAtomic, 1 << 20} {
 			f.wantInvalid(second(pd.AllocMR(8, access)), "access|right")
 			f.wantInvalid(second(pd.RegMR(make([]byte, 8), access)), "access|right")
@@ -195,14 +195,13 @@ func TestRefusedRequests(t *testing.T) {
 				refuse(a, b, "remote", operation(2, verbs.OpWrite, word, b.Mem.first(7)))
 				refuse(a, b, "inline", request{Op: verbs.OpRead, Inline: make([]byte, 8), Remote: remote})
 				refuse(a, b, "inline", request{Op: verbs.OpFetchAdd, Inline: make([]byte, 8), Remote: remote})
-				for _, size := range []int{0, 4, 16} {
+				for _, size := range []int{0, 4, 7} {
 					refuse(a, b, "8", operation(2, verbs.OpFetchAdd, a.Mem.first(size), b.Mem))
 				}
 				refuse(a, b, "align|multiple", operation(2, verbs.OpCompareSwap, word, b.Mem.from(4)))
 			case verbs.UD:
 				refuse(a, b, "MTU", send(2, a.Mem.first(int(a.Endpoint.MTU)+1)))
 				refuse(a, b, "AH|address handle", request{Op: verbs.OpSend, AH: -1})
-				refuse(a, b, "QPN|number", request{Op: verbs.OpSend, QPN: 1 << 24})
 			}
 			b.Mem.from(b.header()).want(blank)
 		})

@@ -204,3 +204,47 @@ func TestCompletedSendOutlivesItsSender(t *testing.T) {
 		})
 	})
 }
+
+func TestDatagramTooLongIsDropped(t *testing.T) {
+	withMemory(t, func(f *fixture) {
+		f.need(verbs.FeatureUD)
+		f.excuseIf(longDatagramFails)
+		for _, size := range []int{1, 200} {
+			a, b := f.pair(config{Type: verbs.UD})
+			b.receive(1, b.Mem.first(verbs.GRHSize+size-1))
+			b.receive(2, b.Mem)
+			a.do(send(1, a.Mem.first(size).fill(1)))
+			b.awaitCounter(b.QP, "drop_too_long", 1)
+			b.wantNone(b.RecvCQ)
+			b.Mem.want(blank)
+			a.do(send(2, a.Mem.first(size-1)))
+			equal(f, "the next datagram's length", b.wantRecv(1, verbs.StatusSuccess).Length, verbs.GRHSize+size-1)
+			b.wantState(verbs.StateRTS)
+		}
+	})
+}
+
+func TestDatagramTooLongLeavesTheSRQItsReceive(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.need(verbs.FeatureUD)
+		f.excuseIf(longDatagramFails)
+		pool, srq := f.newSRQ(verbs.SRQConfig{})
+		long, dropping := f.join(f.ends(config{Type: verbs.UD}, config{Type: verbs.UD, SRQ: srq}))
+		a, b := f.join(f.ends(config{Type: verbs.UD}, config{Type: verbs.UD, SRQ: srq}))
+		pool.receive(1, pool.Mem.first(verbs.GRHSize+8))
+		long.do(send(1, long.Mem.first(9)))
+		dropping.awaitCounter(dropping.QP, "drop_too_long", 1)
+		a.do(send(1, a.Mem.first(8)))
+		b.wantRecv(1, verbs.StatusSuccess)
+	})
+}
+
+func TestHighBitsOfADestinationQPN(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.need(verbs.FeatureUD)
+		a, b := f.pair(config{Type: verbs.UD})
+		b.receive(1, b.Mem)
+		a.do(request{Op: verbs.OpSend, QPN: b.Endpoint.QPN | 0xab<<24})
+		b.wantRecv(1, verbs.StatusSuccess)
+	})
+}

@@ -28,7 +28,8 @@ func TestDeviceInfo(t *testing.T) {
 		}
 		limits := reflect.ValueOf(info.Limits)
 		for field, value := range limits.Fields() {
-			if field.IsExported() && value.Int() <= 0 {
+			unused := !info.Features.Has(verbs.FeatureUD) && (field.Name == "MaxAHs" || field.Name == "MaxGroups")
+			if field.IsExported() && !unused && value.Int() <= 0 {
 				f.Errorf("the limit %s is %d", field.Name, value.Int())
 			}
 		}

@@ -32,6 +32,8 @@ const (
 	noMulticastLoop
 	routeHopLimit
 	fenceStopsRetry
+	longDatagramFails
+	badImmStatus
 	noFencedRead
 	badSGEStatus
 	cutShortStatus
@@ -41,6 +43,7 @@ const (
 	allSolicited
 	noLastReceive
 	fewQueues
+	noEmptyRegion
 )
 
 // A driver is a kernel driver, or several.
@@ -73,6 +76,8 @@ var differences = [...]struct {
 	noMulticastLoop:     {rxe, "A datagram to a group does not reach the members on the sender's device."},
 	routeHopLimit:       {rxe, "The routing table sets the hop limit, and `HopLimit` is ignored."},
 	fenceStopsRetry:     {rxe, "A fenced request that must be sent again never is, if a read or an atomic has followed it."},
+	longDatagramFails:   {rxe, "A datagram that is too long for its receive fails the receive and the QP. Later kernels drop it."},
+	badImmStatus:        {rxe, "A write with immediate and a bad key gives its receive `StatusRemoteAccess`."},
 	noFencedRead:        {siw, "A read with `FlagFence` gives `errors.ErrUnsupported`."},
 	badSGEStatus:        {siw, "A bad SGE gives `StatusLocalQPOperation` in a send or write, and `StatusGeneral` in a receive."},
 	cutShortStatus:      {siw, "A request that the end of the connection cuts short gives `StatusLocalQPOperation`, not `StatusFlushed`."},
@@ -82,6 +87,7 @@ var differences = [...]struct {
 	allSolicited:        {siw, "`WaitSolicited` returns at any completion."},
 	noLastReceive:       {siw, "There is no `EventLastReceive`."},
 	fewQueues:           {siw, "Creating a queue can fail with `EIO` once an open device's queues fill 576 KiB, which 70 small QPs do."},
+	noEmptyRegion:       {siw, "An empty region gives `ErrInvalid`."},
 }
 
 func (f *fixture) differs(d difference) bool {

@@ -166,13 +166,10 @@ func (f *fixture) badReceive() verbs.Status {
 
 func TestReceiveTooSmall(t *testing.T) {
 	withMemory(t, func(f *fixture) {
-		f.eachType(allTypes, func(f *fixture, typ verbs.QPType) {
+		f.eachType(connectedTypes, func(f *fixture, typ verbs.QPType) {
 			for _, size := range []int{1, 200, f.burst(typ, 100*kib)} {
-				if typ == verbs.UD && size > 256 {
-					break
-				}
 				a, b := f.pair(config{Type: typ, Size: size + kib})
-				room := b.header() + size - 1
+				room := size - 1
 				failReceive(a, b, size, b.Mem.first(room), f.tooSmall(), f.status(verbs.StatusRemoteInvalid, smallReceiveStatus, verbs.StatusRemoteOperation))
 				b.Mem.from(room).want(blank)
 			}

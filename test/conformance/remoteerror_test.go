@@ -119,7 +119,7 @@ func TestBadRemoteKey(t *testing.T) {
 					}
 					a.wantState(verbs.StateError)
 					if op == verbs.OpWriteImm {
-						b.wantRecv(1, verbs.StatusRemoteAccess)
+						b.wantRecv(1, f.status(verbs.StatusLocalAccess, badImmStatus, verbs.StatusRemoteAccess))
 					} else {
 						b.wantRecv(1, verbs.StatusFlushed)
 					}

@@ -254,3 +254,22 @@ func TestSharedPDAndCQ(t *testing.T) {
 		a.Mem.at(kib, kib).want(1)
 	})
 }
+
+func TestEmptyRegion(t *testing.T) {
+	everywhere(t, func(f *fixture) {
+		f.excuseIf(noEmptyRegion)
+		a, b := f.pair(config{})
+		empty, err := a.pd().RegMR(make([]byte, 64)[1:1], verbs.AccessAll)
+		f.must(err)
+		equal(f, "the region's length", empty.Remote().Length, 0)
+		b.receive(1)
+		f.must(second(a.qp().Do(f.ctx(), verbs.SendWR{Op: verbs.OpSend, SGL: []verbs.SGE{empty.SGE(0, 0)}})))
+		b.wantRecv(1, verbs.StatusSuccess)
+
+		beyond := empty.Remote()
+		beyond.Length = 1
+		b.post(request{ID: 1, Op: verbs.OpRead, SGL: []span{b.Mem.first(1)}, Remote: beyond})
+		b.wantSend(1, verbs.StatusRemoteAccess)
+		f.must(empty.Close())
+	})
+}

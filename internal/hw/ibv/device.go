@@ -75,10 +75,11 @@ type DeviceAttr struct {
 	MaxDepth     int32  `c:"max_qp_wr"`
 	Capabilities uint32 `c:"device_cap_flags"`
 	MaxSGE       int32  `c:"max_sge"`
-	_            [2]int32
+	_            int32
+	MaxCQs       int32 `c:"max_cq"`
 	MaxCQSize    int32 `c:"max_cqe"`
 	MaxMRs       int32 `c:"max_mr"`
-	_            int32
+	MaxPDs       int32 `c:"max_pd"`
 	MaxReadsIn   int32 `c:"max_qp_rd_atom"`
 	_            [2]int32
 	MaxReadsOut  int32 `c:"max_qp_init_rd_atom"`
@@ -86,7 +87,9 @@ type DeviceAttr struct {
 	Atomics      int32 `c:"atomic_cap"`
 	_            [5]int32
 	MaxGroups    int32 `c:"max_mcast_grp"`
-	_            [5]int32
+	_            [2]int32
+	MaxAHs       int32 `c:"max_ah"`
+	_            [2]int32
 	MaxSRQs      int32 `c:"max_srq"`
 	MaxSRQDepth  int32 `c:"max_srq_wr"`
 	_            int32

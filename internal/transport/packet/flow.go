@@ -64,18 +64,19 @@ func (h *Host) steer() error {
 	for i, f := range h.flows {
 		rules[i] = f.Rule
 	}
+	h.steerLoop()
 	return h.socket.Steer(rules)
 }
 
 // sort gives a frame to each flow that matches, up to the first that is not shared. A port
-// gets it once.
-func (h *Host) sort(frame *ethernet.Frame) {
+// gets it once, and the one that it is from, if any, not at all.
+func (h *Host) sort(frame *ethernet.Frame, from *Port) {
 	if !h.key.Read(frame.Data) {
 		return
 	}
 	h.serial++
 	for _, f := range h.flows {
-		if !f.tests.Pass(&h.key) {
+		if f.port == from || !f.tests.Pass(&h.key) {
 			continue
 		}
 		if p := f.port; p.last != h.serial {

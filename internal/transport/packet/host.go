@@ -23,6 +23,7 @@ const retryTime = 200 * time.Microsecond
 type Config struct {
 	Network ethernet.Network
 	Now     func() time.Duration
+	MAC     func() ether.MAC // the interface's; zero for loopback
 	// Wake makes the device's goroutine call Serve. It must not block.
 	Wake func()
 }
@@ -46,12 +47,14 @@ type Host struct {
 	locked    *queue.Pair // stays so from frame to frame
 	serial    uint64      // of the frame
 	key       ether.Key
+
+	loop loop
 }
 
 // NewHost makes a host, which opens no socket yet.
 func NewHost(config Config) *Host {
 	h := &Host{Config: config}
-	h.deliver = h.sort
+	h.deliver = func(frame *ethernet.Frame) { h.sort(frame, nil) }
 	return h
 }
 
@@ -68,6 +71,7 @@ func (h *Host) NewPort() (*Port, error) {
 	}
 	p := &Port{host: h, socket: h.socket}
 	h.ports = append(h.ports, p)
+	h.steerLoop()
 	return p, nil
 }
 
@@ -112,6 +116,7 @@ func (h *Host) Serve() bool {
 }
 
 func (h *Host) serveAndUnlock() bool {
+	looped := h.sortLoop()
 	worked := h.socket != nil && h.socket.Receive(h.deliver)
 	h.lock(nil)
 	if h.stalled.Load() && h.stalled.Swap(false) {
@@ -124,7 +129,7 @@ func (h *Host) serveAndUnlock() bool {
 		h.lock(nil)
 	}
 	h.receiving.Unlock()
-	return worked
+	return worked || looped
 }
 
 // lock makes a pair, or with nil none, the one that is locked.
@@ -165,6 +170,7 @@ func (h *Host) Watch(on bool) {
 	if h.socket != nil {
 		h.watched.Store(on)
 		h.socket.Watch(on)
+		h.announceLoop()
 	}
 }
 
@@ -175,7 +181,9 @@ func (h *Host) Watched() bool { return h.watched.Load() }
 func (h *Host) Counts() queue.Counts {
 	h.watching.Lock()
 	defer h.watching.Unlock()
-	return h.counts()
+	counts := h.counts()
+	counts[queue.DropOverflow] += h.loop.overflow.Load()
+	return counts
 }
 
 func (h *Host) counts() queue.Counts {

@@ -15,6 +15,7 @@ type Port struct {
 	socket ethernet.Socket
 	pair   atomic.Pointer[queue.Pair]
 	last   uint64 // the serial of its last frame, under the host's receiving
+	heard  bool   // another port has flows; under the host's sending
 }
 
 // Own gives the port its pair.
@@ -43,6 +44,9 @@ func (p *Port) Transmit() {
 		}
 		if room = slot != nil; !room || !pair.Gather(0, slot) {
 			break
+		}
+		if p.heard {
+			p.host.loopBack(p, slot)
 		}
 		p.socket.Queue(slot)
 		pair.Sent(w)

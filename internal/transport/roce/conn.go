@@ -48,9 +48,23 @@ func (h *Host) Connect(pair *queue.Pair, local provider.GID, attr *provider.QPAt
 		service = ib.UC
 	}
 	c := h.newConn(pair, service, attr.MTU)
-	c.path = path{e, attr.Route.Dest, ecnCapable(attr.Route.TrafficClass), attr.Route.HopLimit}
+	c.path = connectedPath(e, &attr.Route)
 	c.expected = ib.PSN(attr.RecvPSN)
 	return c, nil
+}
+
+func connectedPath(e *endpoint, route *provider.Route) path {
+	return path{e, route.Dest, ecnCapable(route.TrafficClass), route.HopLimit}
+}
+
+// Reroute gives a drained pair other addresses. Its sequence numbers go on.
+func (c *Conn) Reroute(local provider.GID, route *provider.Route) error {
+	e, err := c.host.listen(local, c.pair.Number)
+	if err != nil {
+		return err
+	}
+	c.path = connectedPath(e, route)
+	return nil
 }
 
 // Listen puts a UD pair on the wire, at those of the local addresses where the

@@ -55,11 +55,19 @@ func (c *Conn) receiveDatagram(a *arrival) {
 	translate(&k, a, nil)
 	k.SrcQPN, k.QKey = provider.QPN(a.SrcQPN), provider.QKey(a.QKey)
 	k.Last, k.Data = false, header[:]
-	if c.respond(a, &k); c.pair.Open() {
-		k.First, k.Last, k.Data = false, true, a.Payload
+	k.Rest = len(a.Payload)
+	tooLong := c.pair.Counts[queue.DropTooLong]
+	c.respond(a, &k)
+	switch {
+	case c.pair.Open():
+		k.First, k.Last = false, true
+		k.Data = a.Payload
 		c.respond(a, &k)
-	} else if c.host.DropLog != nil && k.QKey != c.pair.Attr.QKey {
+	case c.host.DropLog == nil:
+	case k.QKey != c.pair.Attr.QKey:
 		c.host.explain(a, queue.DropBadQKey, fmt.Sprintf("its Q_Key is %#x, and the QP's is %#x", k.QKey, c.pair.Attr.QKey))
+	case c.pair.Counts[queue.DropTooLong] != tooLong:
+		c.host.explain(a, queue.DropTooLong, fmt.Sprintf("it needs a receive of %d bytes, with its header: post larger buffers", ib.GRHSize+k.Rest))
 	}
 }
 

@@ -264,11 +264,14 @@ func (l *inLane) starve() uint32 {
 			pair.Counts[queue.CountRNRWaits]++
 		}
 	}
-	if l.port.reliable && l.offer.rnrRetries == 0 {
+	if l.port.reliable && l.rnrRetries() == 0 {
 		return uint32(noReceive)
 	}
 	return uint32(queue.NoReceive)
 }
+
+// rnrRetries returns the requester's count, which it may change while it is drained.
+func (l *inLane) rnrRetries() uint32 { return atomic.LoadUint32(&l.header.rnrRetries) }
 
 // giveUp makes an unreliable lane drop messages until one finds a receive.
 func (l *inLane) giveUp() { l.flowing, l.stalled = false, false }
@@ -293,7 +296,7 @@ func (l *inLane) tick(elapsed time.Duration) bool {
 func (l *inLane) tickStalled(elapsed time.Duration) {
 	l.header.answers.Add(1)
 	l.stalledFor += min(elapsed, TickPeriod-min(l.stalledFor, 0))
-	retries := time.Duration(l.offer.rnrRetries)
+	retries := time.Duration(l.rnrRetries())
 	switch {
 	case !l.port.reliable && l.stalledFor >= holdTime:
 		l.giveUp()

@@ -2,6 +2,7 @@ package shm
 
 import (
 	"math/bits"
+	"sync/atomic"
 
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
@@ -72,8 +73,25 @@ func (p *Port) peer() destination {
 	return destination{p.pair.Attr.Route.Dest, p.pair.Attr.DestQPN}
 }
 
-// Update tells the peer of a change in the pair's access rights.
+// Reroute gives a drained pair other addresses of this host. The peer's lane stays, since
+// its number still names the same QP.
+func (p *Port) Reroute(gid, peer provider.GID) {
+	to := destination{peer, p.pair.Attr.DestQPN}
+	if p.doomed || gid == p.gid && to == p.peer() {
+		return
+	}
+	if p.out != nil {
+		p.detach(p.out)
+	}
+	p.gid = gid
+	p.out, p.problem = p.node.reserve(p, to)
+}
+
+// Update tells the peer of a change in the pair's rights or RNR retries.
 func (p *Port) Update() {
+	if l := p.out; l != nil && l.sent != nil {
+		atomic.StoreUint32(&l.header.rnrRetries, uint32(p.pair.Attr.RNRRetries))
+	}
 	for _, l := range p.in {
 		l.grant()
 	}

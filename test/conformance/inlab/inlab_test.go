@@ -32,6 +32,7 @@ var sample = []string{
 	"TestRegionOutlivesItsHandle", "TestResetAndReconnect", "TestResizeCQ", "TestRingsWrap", "TestSRQLimit",
 	"TestSRQServesManyQPs", "TestScatterGather", "TestSendQueueError", "TestSharedPDAndCQ", "TestUnsignaled",
 	"TestWaitIsCancellable", "TestWaitSolicited", "TestWriteLandsBeforeTheNextSend",
+	"TestAtomicWithALongerSGL", "TestDrainedQPTakesNewRights", "TestEmptyRegion", "TestHighBitsOfADestinationQPN",
 }
 
 // patience bounds the suite on one device.

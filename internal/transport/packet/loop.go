@@ -1,0 +1,122 @@
+package packet
+
+import (
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/ethernet"
+	"github.com/weft/weft/internal/wire/ether"
+)
+
+// A link does not give a frame back to the port that sent it, so a NIC copies those that are
+// for the port itself. Here a sender cannot lock another pair. It leaves the copy in a batch,
+// which the host sorts as it does the socket's frames.
+
+// The most that a batch holds.
+const (
+	loopBytes  = 2 << 20
+	loopFrames = 4096
+)
+
+// loop holds the frames on their way from one port to the others.
+type loop struct {
+	waiting  atomic.Bool // filling is not empty
+	overflow atomic.Uint64
+
+	// These are under the host's sending.
+	stations map[ether.MAC]bool // the addresses that are the host's own
+	filling  batch
+
+	// These are under its receiving.
+	sorting batch
+	frame   ethernet.Frame
+}
+
+type batch struct {
+	bytes  []byte
+	frames []loopedFrame
+}
+
+type loopedFrame struct {
+	from *Port
+	data []byte
+}
+
+func newBatch() batch { return batch{make([]byte, 0, loopBytes), make([]loopedFrame, 0, loopFrames)} }
+
+// steerLoop notes who hears whom, after a change of the ports or the flows. The host's own
+// addresses are the interface's, and those that flows name.
+func (h *Host) steerLoop() {
+	own := h.MAC()
+	stations := map[ether.MAC]bool{own: true}
+	listeners := map[*Port]bool{}
+	for _, f := range h.flows {
+		listeners[f.port] = true
+		if f.Mask.DstMAC == ether.Broadcast {
+			stations[f.Value.DstMAC] = true
+		}
+	}
+	echoes := own == ether.MAC{} // the loopback interface gives every frame back by itself
+
+	h.sending.Lock()
+	defer h.sending.Unlock()
+	h.loop.stations = stations
+	for _, p := range h.ports {
+		others := len(listeners)
+		if listeners[p] {
+			others--
+		}
+		p.heard = others > 0 && !echoes
+		if p.heard && h.loop.filling.bytes == nil {
+			h.loop.filling, h.loop.sorting = newBatch(), newBatch()
+		}
+	}
+}
+
+// loopBack copies a frame that a port sends, if it is for the host. It needs the lock sending.
+func (h *Host) loopBack(from *Port, frame []byte) {
+	l, b := &h.loop, &h.loop.filling
+	to := ether.MAC(frame)
+	if !to.IsGroup() && !l.stations[to] {
+		return
+	}
+	if len(b.frames) == loopFrames || len(b.bytes)+len(frame) > loopBytes {
+		l.overflow.Add(1)
+		return
+	}
+	start := len(b.bytes)
+	b.bytes = append(b.bytes, frame...)
+	b.frames = append(b.frames, loopedFrame{from, b.bytes[start:]})
+	if len(b.frames) == 1 {
+		l.waiting.Store(true)
+		h.announceLoop()
+	}
+}
+
+// announceLoop wakes the goroutine for looped frames, when the socket would for its own.
+func (h *Host) announceLoop() {
+	if h.watched.Load() && h.loop.waiting.Load() {
+		h.Wake()
+	}
+}
+
+// sortLoop delivers the looped frames, and reports whether there were any. It needs the lock
+// receiving, and no pair's.
+func (h *Host) sortLoop() bool {
+	l := &h.loop
+	if !l.waiting.Load() {
+		return false
+	}
+	h.sending.Lock()
+	l.filling, l.sorting = l.sorting, l.filling
+	l.waiting.Store(false)
+	h.sending.Unlock()
+
+	b := &l.sorting
+	for _, looped := range b.frames {
+		l.frame.Data = looped.data
+		h.sort(&l.frame, looped.from)
+	}
+	clear(b.frames)
+	b.bytes, b.frames = b.bytes[:0], b.frames[:0]
+	return true
+}

@@ -1,6 +1,6 @@
 // Package perf is `weft perf`: perftest's eight benchmarks and four of datagrams, on the public API.
 //
-// Two ends meet over TCP or RC, and follow the exchange of perftest 6.06 (exchange.go).
+// Two ends meet over TCP or RC, and follow the exchange of perftest (exchange.go).
 // Where both are Weft they add notes of their own (extension.go), which let them
 // compare options, warm up, check data and count losses.
 //

@@ -87,6 +87,9 @@ func (e *end) run(ctx context.Context, conn channel) error {
 	if err := e.x.hello(e.mtu); err != nil {
 		return causeOr(ctx, err)
 	}
+	if e.x.version > newestVersion {
+		fmt.Fprintf(e.out.Notices, "The %v is perftest %v, and the newest that Weft knows is %v: if the test fails, use that\n", e.role.other(), e.x.version, newestVersion)
+	}
 	grace := partingGrace
 	if e.x.weft {
 		grace = 0

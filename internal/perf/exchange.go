@@ -26,8 +26,9 @@ type exchange struct {
 	role role
 
 	// From hello.
-	weft bool // the peer has the extension
-	mtu  verbs.MTU
+	version version
+	weft    bool // the peer has the extension
+	mtu     verbs.MTU
 	// cycle is the larger of the ends' page sizes. perftest spreads small messages
 	// over that much of its peer's memory.
 	cycle int
@@ -56,7 +57,8 @@ func (x *exchange) hello(mtu verbs.MTU) error {
 	if err != nil {
 		return err
 	}
-	if x.weft, err = parseVersion(msg); err != nil {
+	x.version, x.weft, err = parseVersion(msg)
+	if err != nil {
 		return err
 	}
 	if err := x.agree(); err != nil {
@@ -77,9 +79,15 @@ func (x *exchange) hello(mtu verbs.MTU) error {
 		return err
 	}
 	theirs, err := parseMTU(msg)
+	if err != nil {
+		return err
+	}
 	x.mtu = min(mtu, theirs)
 	x.link.timeout = setUpTimeout
-	return err
+	if x.version == negotiatingVersion {
+		return x.negotiate()
+	}
+	return nil
 }
 
 func (x *exchange) agree() error {
@@ -120,7 +128,8 @@ func (x *exchange) setUp(own []key, connect func(theirs []key) error) error {
 func (x *exchange) swapKeys(own []key) ([]key, error) {
 	format, parse := key.message, parseKey
 	if x.opts.CM {
-		format, parse = key.cmMessage, parseCMKey
+		f := x.version.cmKeyFormat()
+		format, parse = f.message, f.parse
 	}
 	theirs := make([]key, len(own))
 	for i, k := range own {
@@ -142,7 +151,7 @@ func (x *exchange) barrier() error {
 
 // earlyBarrier is a barrier before there are keys. perftest may leave them uninitialised.
 func (x *exchange) earlyBarrier() error {
-	_, err := x.swap(make([]byte, cmKeySize))
+	_, err := x.swap(make([]byte, x.version.cmKeyFormat()))
 	return err
 }
 

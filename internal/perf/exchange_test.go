@@ -24,8 +24,9 @@ type utterance struct {
 }
 
 type transcript struct {
-	opts  Options
-	lines []utterance
+	opts    Options
+	lines   []utterance
+	hangsUp bool // without a farewell
 }
 
 func readTranscript(t testing.TB, path string) transcript {
@@ -46,6 +47,7 @@ func readTranscript(t testing.TB, path string) transcript {
 	if string(tr.lines[len(tr.lines)-1].msg) == farewell {
 		tr.lines = append(tr.lines, utterance{server, []byte(farewell)})
 	}
+	tr.hangsUp = strings.HasPrefix(filepath.Base(path), "6.28")
 	return tr
 }
 
@@ -81,7 +83,7 @@ func (tr transcript) reports(author role) []report {
 }
 
 // impersonate plays perftest's part, and wants Weft to play the other, write for
-// write. Only Weft's mark and an idle server's report may differ.
+// write. Only Weft's version, the device's attributes and an idle server's report may differ.
 func (tr transcript) impersonate(conn net.Conn, weft role) error {
 	defer conn.Close()
 	if err := conn.SetDeadline(time.Now().Add(time.Minute)); err != nil {
@@ -99,12 +101,17 @@ func (tr transcript) impersonate(conn net.Conn, weft role) error {
 		switch {
 		case len(want) == versionSize:
 			want = []byte("6.06\x00weft\x04\x00\x00\x00\x00\x00\x00")
+		case len(want) == negotiationSize+mlx5MaskSize:
+			want = slices.Concat(want[:80], make([]byte, 144), []byte{1, 0, 0, 1}, make([]byte, 92))
 		case len(want) == reportFieldSize && !tr.opts.posts(weft):
 			want = make([]byte, reportFieldSize)
 		}
 		if n, err := conn.Read(buf); !bytes.Equal(buf[:n], want) {
 			return fmt.Errorf("message %d is %q (%v), want %q", i, buf[:n], err, want)
 		}
+	}
+	if tr.hangsUp {
+		return nil
 	}
 	if n, err := conn.Read(buf); err != io.EOF {
 		return fmt.Errorf("after the end came %q (%v)", buf[:n], err)
@@ -191,12 +198,28 @@ func TestKeyFields(t *testing.T) {
 	}
 }
 
-// perftest's write_bw sent this.
+// perftest's write_bw sent these.
 func TestCMKeyFields(t *testing.T) {
-	msg, _ := hex.DecodeString("000000010000000100aa2f21009011e6ba72ec7700000000000055f8e945300000000000000000000000ffff7f0000010000000000000000")
-	want := key{lid: 1, reads: 1, qpn: 0xaa2f21, psn: 0x9011e6, rkey: 0xba72ec77, addr: 0x55f8e9453000, gid: verbs.GID{10: 0xff, 11: 0xff, 12: 127, 15: 1}}
-	if got, err := parseCMKey(msg); got != want || !bytes.Equal(want.cmMessage(), msg) {
-		t.Errorf("got %+v (%v) and %x", got, err, want.cmMessage())
+	loopback := verbs.GID{10: 0xff, 11: 0xff, 12: 127, 15: 1}
+	for _, c := range []struct {
+		version version
+		hex     string
+		want    key
+	}{
+		{
+			606, "000000010000000100aa2f21009011e6ba72ec7700000000000055f8e945300000000000000000000000ffff7f0000010000000000000000",
+			key{lid: 1, reads: 1, qpn: 0xaa2f21, psn: 0x9011e6, rkey: 0xba72ec77, addr: 0x55f8e9453000, gid: loopback},
+		},
+		{
+			629, "00000001000000010065c208009a2e48241da875000000000000556fd9f4d000000000000000000000000000000000000000ffff7f0000010000000000000000",
+			key{lid: 1, reads: 1, qpn: 0x65c208, psn: 0x9a2e48, rkey: 0x241da875, addr: 0x556fd9f4d000, gid: loopback},
+		},
+	} {
+		msg, _ := hex.DecodeString(c.hex)
+		format := c.version.cmKeyFormat()
+		if got, err := format.parse(msg); got != c.want || !bytes.Equal(format.message(c.want), msg) {
+			t.Errorf("%v: got %+v (%v) and %x", c.version, got, err, format.message(c.want))
+		}
 	}
 }
 
@@ -219,7 +242,8 @@ func TestReportUnits(t *testing.T) {
 func TestHelloRefuses(t *testing.T) {
 	const stock = "6.06\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 	for _, c := range []struct{ name, flags, peer, want string }{
-		{"another perftest", "", "6.25" + stock[4:], `"6.25"`},
+		{"an old perftest", "", "5.60" + stock[4:], `"5.60": run weft perf there, or a perftest whose --version is 5.92`},
+		{"no number", "", "6.+6" + stock[4:], `"6.+6"`},
 		{"another Weft", "", "6.06\x00weft\x09\x00\x00\x00\x00\x00\x00", "protocol is 09"},
 		{"terminal escapes", "", "\x1b[2J\nGET / HTTP/1.1", `"\x1b[2J\nGET / HTTP/"`},
 		{"a huge page", "", stock + "\x7f\x00\x00\x00", "a page size"},

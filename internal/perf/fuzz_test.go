@@ -20,7 +20,7 @@ func FuzzVersion(f *testing.F) {
 	f.Add([]byte("6.06\x00weft"))
 	f.Add([]byte("\x1b\n"))
 	f.Fuzz(func(t *testing.T, msg []byte) {
-		weft, err := parseVersion(msg)
+		_, weft, err := parseVersion(msg)
 		printable(t, err)
 		if weft != bytes.HasPrefix(msg, versionMessage()[:10]) {
 			t.Errorf("%q: weft is %v", msg, weft)
@@ -56,13 +56,32 @@ func FuzzKey(f *testing.F) {
 }
 
 func FuzzCMKey(f *testing.F) {
-	f.Add(key{reads: 16, qpn: 0xffffff, addr: math.MaxUint64}.cmMessage())
+	formats := []cmKeyFormat{shortCMKey, longCMKey}
+	for _, format := range formats {
+		f.Add(format.message(key{reads: 16, qpn: 0xffffff, addr: math.MaxUint64}))
+	}
 	f.Add([]byte("\x1b\n"))
 	f.Fuzz(func(t *testing.T, msg []byte) {
-		k, err := parseCMKey(msg)
+		for _, format := range formats {
+			k, err := format.parse(msg)
+			printable(t, err)
+			if again, _ := format.parse(format.message(k)); again != k {
+				t.Errorf("%q gave %v, then %v", msg, k, again)
+			}
+		}
+	})
+}
+
+func FuzzParameters(f *testing.F) {
+	o := DefaultOptions(Test{Send, Bandwidth})
+	own := o.parameters(8)
+	f.Add(negotiationMessage(own, negotiationSize))
+	f.Add([]byte("\x1b\n"))
+	f.Fuzz(func(t *testing.T, msg []byte) {
+		err := compareParameters(own, msg, server)
 		printable(t, err)
-		if again, _ := parseCMKey(k.cmMessage()); again != k {
-			t.Errorf("%q gave %v, then %v", msg, k, again)
+		if err == nil && !bytes.HasPrefix(msg, negotiationMessage(own, negotiationSize)[:28]) {
+			t.Errorf("agreed with %q", msg)
 		}
 	})
 }

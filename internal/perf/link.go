@@ -68,6 +68,17 @@ func (l *link) pending() bool { return len(l.unread) > 0 || len(l.chunks) > 0 }
 
 func (l *link) read(n int) ([]byte, error) { return l.readUnless(l.ctx, n) }
 
+// readAtLeast reads a message that came in one piece, and after which the peer waits.
+func (l *link) readAtLeast(n int) ([]byte, error) {
+	msg, err := l.read(n)
+	if err != nil {
+		return nil, err
+	}
+	msg = append(msg, l.unread...)
+	l.unread = nil
+	return msg, nil
+}
+
 // readUnless gives up when ctx ends, as it must if the link's does.
 func (l *link) readUnless(ctx context.Context, n int) ([]byte, error) {
 	timer := time.NewTimer(l.timeout)

@@ -1,7 +1,6 @@
 package perf
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -16,35 +15,9 @@ const (
 	versionSize = 16
 	mtuSize     = 2
 	keySize     = 108
-	cmKeySize   = 56
 
-	perftestVersion = "6.06"
-	farewell        = "done\x00"
+	farewell = "done\x00"
 )
-
-// weftMark follows the NUL that ends the version, where perftest does not look.
-// The byte after it is the version of the extension.
-const weftMark = "weft"
-
-func versionMessage() []byte {
-	msg := make([]byte, versionSize)
-	n := copy(msg, perftestVersion+"\x00"+weftMark)
-	msg[n] = extensionVersion
-	return msg
-}
-
-// parseVersion reports whether the peer is Weft.
-func parseVersion(msg []byte) (weft bool, err error) {
-	version, rest, _ := bytes.Cut(msg, []byte{0})
-	if string(version) != perftestVersion {
-		return false, fmt.Errorf("the peer gives its version as %q: it must be weft perf, or perftest %s (Debian 12's 4.5+0.17)", version, perftestVersion)
-	}
-	rest, weft = bytes.CutPrefix(rest, []byte(weftMark))
-	if weft && !bytes.HasPrefix(rest, []byte{extensionVersion}) {
-		return false, fmt.Errorf("the peer is a weft perf whose protocol is %.1x, not %02x: run the same release at both ends", rest, extensionVersion)
-	}
-	return weft, nil
-}
 
 // mtuCode returns the MTU's ibv_mtu, or 0 if it has none.
 func mtuCode(mtu verbs.MTU) byte {
@@ -106,25 +79,35 @@ func parseKey(msg []byte) (key, error) {
 	return k, nil
 }
 
-// cmMessage is the key under -R, where perftest sends its C structure. That has a hole
-// before the address, and ends with two words that the peer ignores.
-func (k key) cmMessage() []byte {
-	var msg []byte
-	for _, word := range []uint32{uint32(k.lid), uint32(k.reads), uint32(k.qpn), uint32(k.psn), uint32(k.rkey), 0} {
-		msg = binary.BigEndian.AppendUint32(msg, word)
+// cmKeyFormat is the size of a key under -R, where perftest sends its C structure. That
+// has a hole before the address, and ends with the GID and two words that the peer ignores.
+type cmKeyFormat int
+
+const (
+	shortCMKey cmKeyFormat = 56
+	longCMKey  cmKeyFormat = 64 // has a second address, which only --data_validation uses
+)
+
+func (f cmKeyFormat) gidAt() int { return int(f) - len(verbs.GID{}) - 2*4 }
+
+func (f cmKeyFormat) message(k key) []byte {
+	msg := make([]byte, f)
+	for i, word := range []uint32{uint32(k.lid), uint32(k.reads), uint32(k.qpn), uint32(k.psn), uint32(k.rkey)} {
+		binary.BigEndian.PutUint32(msg[4*i:], word)
 	}
-	msg = append(binary.BigEndian.AppendUint64(msg, k.addr), k.gid[:]...)
-	return append(msg, make([]byte, cmKeySize-len(msg))...)
+	binary.BigEndian.PutUint64(msg[24:], k.addr)
+	copy(msg[f.gidAt():], k.gid[:])
+	return msg
 }
 
-func parseCMKey(msg []byte) (key, error) {
+func (f cmKeyFormat) parse(msg []byte) (key, error) {
 	word := func(i int) uint32 { return binary.BigEndian.Uint32(msg[4*i:]) }
-	if len(msg) != cmKeySize || max(word(0), word(1)) >= 1<<16 || max(word(2), word(3)) >= 1<<24 {
+	if len(msg) != int(f) || max(word(0), word(1)) >= 1<<16 || max(word(2), word(3)) >= 1<<24 {
 		return key{}, outOfStep("a QP's details", msg)
 	}
 	return key{
 		lid: verbs.LID(word(0)), reads: int(word(1)), qpn: verbs.QPN(word(2)), psn: verbs.PSN(word(3)), rkey: verbs.RKey(word(4)),
-		addr: binary.BigEndian.Uint64(msg[24:]), gid: verbs.GID(msg[32:48]),
+		addr: binary.BigEndian.Uint64(msg[24:]), gid: verbs.GID(msg[f.gidAt():]),
 	}, nil
 }
 

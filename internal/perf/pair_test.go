@@ -135,7 +135,7 @@ func (p pair) poseAsPerftest() {
 	for _, s := range p {
 		s.beforeWrite = func(msg []byte) {
 			if len(msg) == versionSize {
-				clear(msg[len(perftestVersion):])
+				clear(msg[len(ownVersion.String()):])
 			}
 		}
 	}

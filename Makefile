@@ -6,7 +6,7 @@ BIN = bin
 DIST = dist
 SOAK = 20m
 
-.PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all lint fuzz bench clean
+.PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all sandbox lint fuzz bench clean
 
 all: $(BIN)/weft $(BIN)/weft-libs
 
@@ -65,6 +65,10 @@ dropin:
 
 dropin-all:
 	go test -count 1 -timeout 30m -tags interop ./test/dropin -args -all
+
+# Weft in gVisor. Needs root and runsc.
+sandbox:
+	go test -count 1 -timeout 5m -tags interop ./test/sandbox
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }

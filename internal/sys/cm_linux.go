@@ -8,7 +8,7 @@ import (
 )
 
 // RouteTo asks the kernel for the source address and the MTU of its route to dest.
-// It sends nothing.
+// It sends nothing. A kernel that does not tell the MTU, as gVisor, sets no limit.
 func RouteTo(dest netip.Addr) (source netip.Addr, mtu int, err error) {
 	const anyPort = 9
 	family, level, option := unix.AF_INET6, unix.IPPROTO_IPV6, unix.IPV6_MTU
@@ -45,5 +45,8 @@ func RouteTo(dest netip.Addr) (source netip.Addr, mtu int, err error) {
 		return source, 0, err
 	}
 	mtu, err = unix.GetsockoptInt(fd, level, option)
+	if err == unix.ENOPROTOOPT {
+		return source, MaxDatagram, nil
+	}
 	return source, mtu, err
 }

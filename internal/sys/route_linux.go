@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"errors"
 	"math"
 	"os"
 	"strconv"
@@ -13,14 +14,16 @@ import (
 const Supported = true
 
 // WatchInterfaces returns a socket that gets a message whenever a link or an
-// address changes.
+// address changes. Where its groups cannot be joined, as in gVisor, the socket stays
+// silent, and a new address is found when it is first used.
 func WatchInterfaces() (FD, error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|socketFlags, unix.NETLINK_ROUTE)
 	if err != nil {
 		return NoFD, explain("netlink socket", err)
 	}
 	groups := uint32(unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR)
-	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups}); err != nil {
+	err = unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: groups})
+	if err != nil && !errors.Is(err, os.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) {
 		unix.Close(fd)
 		return NoFD, explain("binding a netlink socket", err)
 	}

@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -14,11 +15,15 @@ const socketFlags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
 // maxFDs is the most descriptors that a message carries.
 const maxFDs = 8
 
+// listeningFlags marks a listener in /proc/net/unix.
+const listeningFlags = "00010000"
+
 func openUnix(name string, use func(fd int, addr unix.Sockaddr) error) (FD, error) {
 	fd, err := newSocket(unix.AF_UNIX, unix.SOCK_SEQPACKET|socketFlags, 0)
 	if err != nil {
 		return NoFD, explain("socket", err)
 	}
+	FD(fd).probeAnonymity()
 	if err := use(fd, &unix.SockaddrUnix{Name: "@" + name}); err != nil {
 		unix.Close(fd)
 		return NoFD, err
@@ -29,7 +34,11 @@ func openUnix(name string, use func(fd int, addr unix.Sockaddr) error) (FD, erro
 // Listen claims a name in the network namespace, with an abstract Unix socket.
 func Listen(name string) (FD, error) {
 	return openUnix(name, func(fd int, addr unix.Sockaddr) error {
-		if err := unix.Bind(fd, addr); err != nil {
+		err := unix.Bind(fd, addr)
+		if err == unix.EINVAL && peersAreAnonymous() {
+			return fmt.Errorf("gVisor has abstract Unix sockets only in a sandbox's first network namespace: run Weft there: %w", err)
+		}
+		if err != nil {
 			return err
 		}
 		return unix.Listen(fd, unix.SOMAXCONN)
@@ -37,7 +46,13 @@ func Listen(name string) (FD, error) {
 }
 
 // Dial connects to the owner of a name. It does not wait for the owner to accept.
-func Dial(name string) (FD, error) { return openUnix(name, unix.Connect) }
+func Dial(name string) (FD, error) {
+	fd, err := openUnix(name, unix.Connect)
+	if err == nil && peersAreAnonymous() {
+		fd.introduce()
+	}
+	return fd, err
+}
 
 // Accept takes a waiting connection, or gives ErrNothing.
 func (fd FD) Accept() (FD, error) {
@@ -45,34 +60,39 @@ func (fd FD) Accept() (FD, error) {
 	if err == unix.EAGAIN {
 		return NoFD, ErrNothing
 	}
+	if err == nil && peersAreAnonymous() && !FD(conn).introducedAsOurs() {
+		unix.Close(conn)
+		return NoFD, ErrNothing
+	}
 	return FD(conn), err
 }
 
-// SameUser reports whether the socket's peer runs as this process's user.
-func (fd FD) SameUser() bool {
-	cred, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-	return err == nil && int(cred.Uid) == os.Geteuid()
+// HungUp reports whether the socket's peer has closed its end.
+func (fd FD) HungUp() bool {
+	events := fd.poll()
+	if events != unix.POLLIN {
+		return events != 0
+	}
+	// gVisor has no POLLHUP for this: the socket is readable, and holds nothing.
+	n, err := fd.peek()
+	return err == unix.ECONNRESET || err == nil && n == 0
 }
 
-// HungUp reports whether the socket's peer has closed its end.
-func (fd FD) HungUp() bool { return fd.poll(0) }
-
 // Waiting reports whether the socket has something to read or accept.
-func (fd FD) Waiting() bool { return fd.poll(unix.POLLIN) }
+func (fd FD) Waiting() bool { return fd.poll() != 0 }
 
-func (fd FD) poll(events int16) bool {
-	fds := [1]unix.PollFd{{Fd: int32(fd), Events: events}}
-	n, _ := unix.Poll(fds[:], 0)
-	return n > 0
+func (fd FD) poll() (events int16) {
+	fds := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+	unix.Poll(fds[:], 0)
+	return fds[0].Revents
 }
 
 // Listeners returns the names with a prefix that have been given to Listen in the
 // network namespace, less the prefix.
 func Listeners(prefix string) (names []string) {
-	const listening = "00010000"
 	table, _ := os.ReadFile("/proc/net/unix")
 	for line := range strings.Lines(string(table)) {
-		if before, name, ok := strings.Cut(line, " @"+prefix); ok && strings.Contains(before, " "+listening+" ") {
+		if before, name, ok := strings.Cut(line, " @"+prefix); ok && strings.Contains(before, " "+listeningFlags+" ") {
 			names = append(names, strings.TrimSuffix(name, "\n"))
 		}
 	}
@@ -105,14 +125,14 @@ func (fd FD) Receive(buf []byte) (int, []FD, error) {
 			fds = append(fds, FD(i))
 		}
 	}
-	return n, fds, readError(n, err)
+	return n, fds, fd.readError(n, err)
 }
 
 // Discard drops some of the messages that wait. It gives io.EOF if no more will come.
 func (fd FD) Discard() error {
 	var buf [64]byte
 	for range 64 {
-		switch err := readError(unix.Read(int(fd), buf[:])); err {
+		switch err := fd.readError(unix.Read(int(fd), buf[:])); err {
 		case nil:
 		case ErrNothing:
 			return nil
@@ -123,10 +143,12 @@ func (fd FD) Discard() error {
 	return nil
 }
 
-func readError(n int, err error) error {
+func (fd FD) readError(n int, err error) error {
 	switch {
 	case err == unix.EAGAIN, err == unix.EINTR:
 		return ErrNothing
+	case err == unix.ECONNRESET && fd.staysReset():
+		return io.EOF
 	case err == unix.ECONNRESET, err == unix.ENOBUFS:
 		// Both are reported once, ahead of the messages that are still queued.
 		return ErrNothing
@@ -134,4 +156,15 @@ func readError(n int, err error) error {
 		return io.EOF
 	}
 	return nil
+}
+
+// staysReset is true in gVisor, which reports a reset after the last message, and for ever.
+func (fd FD) staysReset() bool {
+	_, err := fd.peek()
+	return err == unix.ECONNRESET
+}
+
+func (fd FD) peek() (int, error) {
+	n, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK)
+	return n, err
 }

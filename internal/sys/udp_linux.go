@@ -151,7 +151,15 @@ func (u *UDP) set(options ...option) error {
 
 // CanSegment reports whether Send takes a run of datagrams. A kernel that cannot
 // would send the run as one.
-func (u *UDP) CanSegment() bool { return u.set(option{unix.SOL_UDP, unix.UDP_SEGMENT, 0}) == nil }
+func (u *UDP) CanSegment() bool { return u.has(unix.SOL_UDP, unix.UDP_SEGMENT) }
+
+// has reads an option, since gVisor pretends to set those that it lacks.
+func (u *UDP) has(level, name int) bool {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	_, err := unix.GetsockoptInt(int(u.fd), level, name)
+	return err == nil
+}
 
 // Steer gives all the sockets that share the port a program, which sees a
 // datagram's payload and returns the index of the socket that gets it.

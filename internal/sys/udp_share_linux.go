@@ -61,5 +61,5 @@ func (fd FD) SetAlarm(after time.Duration) {
 // ReadMessage takes one message, and no descriptors. Its errors are Receive's.
 func (fd FD) ReadMessage(buf []byte) (int, error) {
 	n, err := unix.Read(int(fd), buf)
-	return n, readError(n, err)
+	return n, fd.readError(n, err)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -39,7 +40,7 @@ func TestMain(m *testing.M) {
 	case os.Getenv(envHost) == "":
 		err = leaveHost()
 	default:
-		if err = setLoopback(true); err == nil {
+		if err = raiseLoopback(); err == nil {
 			os.Exit(m.Run())
 		}
 	}
@@ -70,6 +71,14 @@ func leaveHost() error {
 		return fmt.Errorf("the suite needs unprivileged user namespaces: %w", err)
 	}
 	return cmd.Wait()
+}
+
+// raiseLoopback leaves lo alone if it is up, as in gVisor, which cannot set its flags.
+func raiseLoopback() error {
+	if lo, err := net.InterfaceByName("lo"); err == nil && lo.Flags&net.FlagUp != 0 {
+		return requirePrivate()
+	}
+	return setLoopback(true)
 }
 
 // requirePrivate guards whatever changes an interface.

@@ -22,7 +22,7 @@ library -s -Wl,--version-script=boot/exports.map -o "$work/libweft.so" boot/boot
 go run -buildvcs=false ../internal/symbols/generate "$work"
 library -Wl,-soname,libibverbs.so.1 -Wl,--version-script="$work/exports.map" -Wl,-Bsymbolic-functions \
 	-o "$work/libibverbs.so.1" front/*.c "$work/exports.c"
-cp valgrind.supp "$work"
+sh valgrind.sh >"$work/valgrind.supp"
 
 # A running program keeps the files that it has loaded.
 for name in valgrind.supp libweft.so libibverbs.so.1; do

@@ -66,8 +66,8 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *to) {
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *to, size_t room) {
-	// Later releases have active_speed_ex after the last field of release 44.
-	enum { speed_ex = offsetof(struct ibv_port_attr, port_cap_flags2) + sizeof(uint16_t) };
+	// Later releases have active_speed_ex in the word after the last field of release 44.
+	enum { speed_ex = offsetof(struct ibv_port_attr, port_cap_flags2) + sizeof(uint32_t) };
 	union {
 		char grown[speed_ex + sizeof(uint32_t)];
 		struct ibv_port_attr attr;

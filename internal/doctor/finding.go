@@ -48,6 +48,7 @@ const (
 	SocketBuffers ID = "udp.buffers"
 	UDPPort       ID = "udp.port"
 	Loop          ID = "loop"
+	RunSymbols    ID = "run.symbols"
 	PeerName      ID = "peer.name"
 	PeerReach     ID = "peer.unreachable"
 	PeerServer    ID = "peer.server"

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"bytes"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"os/exec"
 	"slices"
 	"syscall"
+
+	"github.com/weft/weft/internal/symbols"
 )
 
 const (
@@ -28,7 +31,7 @@ func Find(command string) (string, error) {
 	return "", Status{exitCannotRun, fmt.Errorf("%q cannot be run: %w: give a file that you may execute", command, errors.Unwrap(err))}
 }
 
-// Uncovered says why the libraries will not be loaded into a program, if that can be seen.
+// Uncovered says why the libraries will not serve a program, if that can be seen.
 func Uncovered(file string) error {
 	info, err := os.Stat(file)
 	if err != nil || !info.Mode().IsRegular() {
@@ -48,12 +51,35 @@ func Uncovered(file string) error {
 		return fmt.Errorf("%s is setuid or setgid, so it ignores Weft's libraries: put `weft run` after it, or run a plain copy", file)
 	}
 	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return nil
+		return unserved(file, program)
 	}
 	if names, _ := program.DynString(elf.DT_SONAME); len(names) > 0 {
 		return nil // the dynamic linker itself
 	}
 	return fmt.Errorf("%s is linked statically, so Weft covers only the programs that it starts: if it uses verbs itself, link it with the shared libibverbs", file)
+}
+
+// unserved looks at a dynamic program. The front finds the same faults in what is loaded or started later.
+func unserved(file string, program *elf.File) error {
+	if lacking := symbols.Lacking(program); len(lacking) > 0 {
+		return fmt.Errorf("%s needs %s, which this Weft's libibverbs lacks: upgrade Weft, or build it with an older rdma-core", file, symbols.Summary(lacking))
+	}
+	if hasOwnVerbs(program) {
+		return fmt.Errorf("%s has libibverbs.a linked in, and so finds none of Weft's devices: link it with the shared libibverbs", file)
+	}
+	return nil
+}
+
+// hasOwnVerbs looks for the beginning of libibverbs' messages, since the program may have no symbols.
+func hasOwnVerbs(program *elf.File) bool {
+	const longest = 32 << 20 // reading more would delay each start
+	constants := program.Section(".rodata")
+	if constants == nil || constants.Size > longest {
+		return false
+	}
+	text, _ := constants.Data()
+	// In two parts, or another copy of weft would seem to have it.
+	return bytes.Contains(text, bytes.Join([][]byte{[]byte("libibverbs"), []byte("Warning")}, []byte(": ")))
 }
 
 // Exec replaces this process with a program, and returns only if that fails.

@@ -2,6 +2,7 @@ package symbols
 
 import (
 	"debug/elf"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -27,4 +28,13 @@ func Lacking(file *elf.File) []string {
 	lacking = slices.DeleteFunc(lacking, func(name string) bool { return ours[name] })
 	slices.Sort(lacking)
 	return lacking
+}
+
+// Summary names the first few of a list from Lacking.
+func Summary(lacking []string) string {
+	const shown = 3
+	if len(lacking) <= shown {
+		return strings.Join(lacking, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(lacking[:shown], ", "), len(lacking)-shown)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // newestPrefix is the folder of the newest rdma-core.
-func newestPrefix(t *testing.T) string { return os.Getenv("WEFT_TEST_NEWEST") }
+func newestPrefix(t *testing.T) string { return "/var/cache/weft-conda/openmpi" }
 
 // TestSymbols compares the table with the library that was built from it, and with both stacks' own.
 func TestSymbols(t *testing.T) {

@@ -36,6 +36,26 @@ type Rule struct {
 	Shared bool // the kernel gets them too
 }
 
+// Stations holds a port's own addresses: the interface's, and those that rules name.
+type Stations map[ether.MAC]bool
+
+// StationsOf returns the addresses of a port with some rules.
+func StationsOf(own ether.MAC, rules []Rule) Stations {
+	stations := Stations{own: true}
+	for _, r := range rules {
+		if r.Mask.DstMAC == ether.Broadcast {
+			stations[r.Value.DstMAC] = true
+		}
+	}
+	return stations
+}
+
+// Hear reports whether a frame that leaves the port also loops back to it.
+func (s Stations) Hear(frame []byte) bool {
+	to := ether.MAC(frame)
+	return to.IsGroup() || s[to]
+}
+
 // Frame is a received frame, as a wire would have carried it.
 type Frame struct {
 	Data []byte

@@ -26,6 +26,8 @@ type socket struct {
 	poller  *sys.Poller
 	handles map[sys.FD]func()
 	watched bool
+
+	neighbours neighbours
 }
 
 // Open implements Network.
@@ -41,6 +43,7 @@ func (in Interface) Open(func()) (Socket, error) {
 	}
 	// An interface that goes down leaves an error, which keeps the socket readable.
 	s := &socket{sender: tap, tap: tap, mtu: netif.MTU, poller: in.Poller, handles: map[sys.FD]func(){tap.fd: tap.clearError}}
+	s.neighbours.door = sys.NoFD
 	if !in.NoXDP {
 		if s.xdp, err = openXDP(netif, tap.fd); err == nil {
 			s.sender = s.xdp.queues[0]
@@ -58,6 +61,13 @@ func (in Interface) Open(func()) (Socket, error) {
 		}
 	}
 	s.watched = true
+	if netif.Flags&net.FlagLoopback != 0 { // it gives every frame back by itself
+		return s, nil
+	}
+	if err := s.meetNeighbours(); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("look for others on %s: %w", in.Name, err)
+	}
 	return s, nil
 }
 
@@ -123,6 +133,7 @@ func (s *socket) Close() {
 	for start := time.Now(); s.Flush() == unix.EAGAIN && time.Since(start) < lingerTime; {
 		time.Sleep(time.Millisecond)
 	}
+	s.leaveNeighbours()
 	for fd := range s.handles {
 		s.poller.Remove(fd)
 	}

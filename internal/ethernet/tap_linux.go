@@ -44,15 +44,19 @@ type offloads struct {
 
 const slotHeaderSize, offloadsSize = 32, 10
 
+// packetTypeAt is the place of sll_pkttype, in the address that follows a received slot's header.
+const packetTypeAt = slotHeaderSize + 10
+
 // tap is an AF_PACKET socket with mapped rings. It gets copies: the kernel keeps every frame.
 type tap struct {
-	fd      sys.FD
-	index   int
-	mac     ether.MAC
-	memory  []byte
-	slot    int
-	joined  map[unix.PacketMreq]bool
-	closing sync.Mutex
+	fd       sys.FD
+	index    int
+	mac      ether.MAC
+	memory   []byte
+	slot     int
+	joined   map[unix.PacketMreq]bool
+	closing  sync.Mutex
+	stations Stations // for which other taps' frames are taken
 
 	received, send []byte
 	next           int // in received
@@ -118,6 +122,7 @@ func (t *tap) configure() (err error) {
 
 // steer also opens the NIC's own filter to the rules' addresses, for as long as the socket lives.
 func (t *tap) steer(rules []Rule) error {
+	t.stations = StationsOf(t.mac, rules)
 	if t.attach(filter(rules, true)) != nil { // it is too long, and the host sorts the frames anyway
 		if err := t.attach([]sys.Instruction{{Code: classReturn, K: accept}}); err != nil {
 			return fmt.Errorf("attach a socket filter: %w", err)
@@ -144,6 +149,7 @@ func (t *tap) steer(rules []Rule) error {
 }
 
 func (t *tap) attach(code []sys.Instruction) error {
+	code = withoutKernelFrames(code)
 	return setOption(t.fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &struct {
 		count uint16
 		code  *sys.Instruction

@@ -22,10 +22,11 @@ func (t *tap) receive(deliver func(*Frame)) bool {
 		if status&unix.TP_STATUS_COPY != 0 {
 			data = t.readLong()
 		}
-		if len(data) == offloadsSize+int(h.length) && h.length >= ether.HeaderSize {
-			t.take(data, h, status)
-		} else {
+		switch {
+		case len(data) != offloadsSize+int(h.length) || h.length < ether.HeaderSize:
 			t.cut.Add(1)
+		case slot[packetTypeAt] != unix.PACKET_OUTGOING || t.stations.Hear(data[offloadsSize:]):
+			t.take(data, h, status)
 		}
 		sys.StoreRelease(&h.status, unix.TP_STATUS_KERNEL)
 		t.next = (t.next + t.slot) % receiveBytes

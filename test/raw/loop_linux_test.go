@@ -25,6 +25,21 @@ func TestFramesLoopBackBetweenQPs(t *testing.T) {
 	from.expect()
 }
 
+// Two open devices share nothing that two processes would not.
+func TestFramesLoopBackBetweenDevices(t *testing.T) {
+	first := newStation(t, open(t, "left"), verbs.FlowConfig{DstMAC: macA[:]})
+	second := newStation(t, open(t, "left"), verbs.FlowConfig{})
+	far := newStation(t, open(t, "right"), verbs.FlowConfig{})
+	toFlow, toAll, away := plain(macA, macB, "to a flow"), plain(ether.Broadcast, macA, "to all"), plain(macB, macA, "to another station")
+	second.send(toFlow)
+	first.expect(toFlow)
+	first.send(away, toAll)
+	second.expect(toAll)
+	far.expect(toFlow, away, toAll)
+	first.expect()
+	second.expect()
+}
+
 // The receiver sleeps, and no socket wakes its device.
 func TestLoopedFramesWakeASleeper(t *testing.T) {
 	dev := open(t, "left")

@@ -59,13 +59,17 @@ func (h *Host) dropFlows(which func(*Flow) bool) error {
 	return h.steer()
 }
 
-func (h *Host) steer() error {
+func (h *Host) rules() []ethernet.Rule {
 	rules := make([]ethernet.Rule, len(h.flows))
 	for i, f := range h.flows {
 		rules[i] = f.Rule
 	}
+	return rules
+}
+
+func (h *Host) steer() error {
 	h.steerLoop()
-	return h.socket.Steer(rules)
+	return h.socket.Steer(h.rules())
 }
 
 // sort gives a frame to each flow that matches, up to the first that is not shared. A port

@@ -23,7 +23,7 @@ type loop struct {
 	overflow atomic.Uint64
 
 	// These are under the host's sending.
-	stations map[ether.MAC]bool // the addresses that are the host's own
+	stations ethernet.Stations
 	filling  batch
 
 	// These are under its receiving.
@@ -43,17 +43,13 @@ type loopedFrame struct {
 
 func newBatch() batch { return batch{make([]byte, 0, loopBytes), make([]loopedFrame, 0, loopFrames)} }
 
-// steerLoop notes who hears whom, after a change of the ports or the flows. The host's own
-// addresses are the interface's, and those that flows name.
+// steerLoop notes who hears whom, after a change of the ports or the flows.
 func (h *Host) steerLoop() {
 	own := h.MAC()
-	stations := map[ether.MAC]bool{own: true}
+	stations := ethernet.StationsOf(own, h.rules())
 	listeners := map[*Port]bool{}
 	for _, f := range h.flows {
 		listeners[f.port] = true
-		if f.Mask.DstMAC == ether.Broadcast {
-			stations[f.Value.DstMAC] = true
-		}
 	}
 	echoes := own == ether.MAC{} // the loopback interface gives every frame back by itself
 
@@ -75,8 +71,7 @@ func (h *Host) steerLoop() {
 // loopBack copies a frame that a port sends, if it is for the host. It needs the lock sending.
 func (h *Host) loopBack(from *Port, frame []byte) {
 	l, b := &h.loop, &h.loop.filling
-	to := ether.MAC(frame)
-	if !to.IsGroup() && !l.stations[to] {
+	if !l.stations.Hear(frame) {
 		return
 	}
 	if len(b.frames) == loopFrames || len(b.bytes)+len(frame) > loopBytes {

@@ -75,7 +75,7 @@ func core_query_device(c *C.struct_ibv_context, to *C.struct_ibv_device_attr_ex)
 	if info.Features&provider.FeatureRaw != 0 {
 		a.device_cap_flags |= C.IBV_DEVICE_MANAGED_FLOW_STEERING
 	}
-	to.device_cap_flags_ex, to.phys_port_cnt_ex = C.uint64_t(a.device_cap_flags), C.uint32_t(len(info.Ports))
+	to.device_cap_flags_ex = C.uint64_t(a.device_cap_flags)
 	to.completion_timestamp_mask, to.hca_core_clock = ^C.uint64_t(0), C.uint64_t(time.Millisecond) // in kHz
 	return 0
 }

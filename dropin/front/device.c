@@ -56,9 +56,15 @@ static int fill(int err, void *to, size_t room, const void *from, size_t size) {
 
 static int query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 			   struct ibv_device_attr_ex *to, size_t room) {
-	struct ibv_device_attr_ex attr = {};
-	int err = input && input->comp_mask ? EINVAL : CALL(core_query_device, context, &attr);
-	return fill(err, to, room, &attr, sizeof attr);
+	// Later releases have phys_port_cnt_ex in the word after the last field of release 32.
+	enum { ports_ex = offsetof(struct ibv_device_attr_ex, xrc_odp_caps) + sizeof(uint32_t) };
+	union {
+		char grown[ports_ex + sizeof(uint32_t)];
+		struct ibv_device_attr_ex attr;
+	} u = {};
+	int err = input && input->comp_mask ? EINVAL : CALL(core_query_device, context, &u.attr);
+	memcpy(u.grown + ports_ex, &(uint32_t){u.attr.orig_attr.phys_port_cnt}, sizeof(uint32_t));
+	return fill(err, to, room, &u, sizeof u);
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *to) {
@@ -96,7 +102,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device) {
 		.sz = sizeof *v, .query_device_ex = query_device_ex, .query_port = query_port, .query_rt_values = query_values,
 		.context = {
 			.device = device, .cmd_fd = -1, .num_comp_vectors = 1, .abi_compat = __VERBS_ABI_IS_EXTENDED,
-			.ops = {._compat_query_device = ibv_query_device, ._compat_query_port = ibv_query_port},
+			.ops = {._compat_query_device = (void *)ibv_query_device, ._compat_query_port = ibv_query_port},
 		},
 	};
 	weft_cq_ops(v);
@@ -203,6 +209,5 @@ void weft_events_done(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32
 
 // Registration leaves pages as they are, so a fork needs no care.
 int ibv_fork_init(void) { return 0; }
-enum ibv_fork_status ibv_is_fork_initialized(void) { return IBV_FORK_UNNEEDED; }
 EXPORT int ibv_dontfork_range(UNUSED void *base, UNUSED size_t size) { return 0; }
 EXPORT int ibv_dofork_range(UNUSED void *base, UNUSED size_t size) { return 0; }

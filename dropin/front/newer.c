@@ -1,4 +1,4 @@
-// The calls that rdma-core has gained since release 44. The builder's header may or may not declare
+// The calls that rdma-core has gained since release 32. The builder's header may or may not declare
 // them, so they and their structures have other names here.
 #include <stdlib.h>
 
@@ -11,6 +11,12 @@ EXPORT void *weft_alloc_buf(struct ibv_pd *pd, size_t size, struct weft_buf **to
 EXPORT void weft_free_buf(struct weft_buf *buf) AS(ibv_free_buf);
 EXPORT int weft_export_buf(struct weft_buf *buf) AS(ibv_export_buf_dmabuf_fd);
 EXPORT struct ibv_mr *weft_reg_buf_mr(struct ibv_pd *pd, struct weft_buf *buf, void *addr, size_t length, int access) AS(ibv_reg_buf_mr);
+EXPORT int weft_fork_status(void) AS(ibv_is_fork_initialized);
+
+int weft_fork_status(void) {
+	enum { fork_unneeded = 2 };
+	return fork_unneeded;
+}
 
 int weft_query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed) {
 	return weft_status(speed ? CALL(core_query_port_speed, context, port, speed) : EINVAL);

@@ -36,7 +36,7 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, UNUSED int mask, s
 }
 
 // Only a message's last word is sure to land last.
-int ibv_query_qp_data_in_order(UNUSED struct ibv_qp *qp, UNUSED enum ibv_wr_opcode op, UNUSED uint32_t flags) { return 0; }
+EXPORT int ibv_query_qp_data_in_order(UNUSED struct ibv_qp *qp, UNUSED enum ibv_wr_opcode op, UNUSED uint32_t flags) { return 0; }
 
 int ibv_destroy_qp(struct ibv_qp *qp) {
 	struct weft_delivered events = {};

@@ -11,6 +11,8 @@ static void queries(void) {
 	WANT(!ibv_query_port(e.context, 1, &port) && port.lid == 0 && port.active_speed_ex == port.active_speed);
 	WANT(!ibv_query_port_speed(e.context, 1, &speed) && speed == 1000 && ibv_query_port_speed(e.context, 2, &speed) == EINVAL);
 	WANT(!strcmp(ibv_wr_opcode_str(IBV_WR_ATOMIC_WRITE), "atomic-write") && !strcmp(ibv_wr_opcode_str(12), "unknown"));
+	struct ibv_device_attr_ex device;
+	WANT(!ibv_query_device_ex(e.context, NULL, &device) && device.phys_port_cnt_ex == 1 && ibv_is_fork_initialized() == IBV_FORK_UNNEEDED);
 	WANT(ibv_rate_to_mbps(IBV_RATE_1200_GBPS) == 1275000);
 }
 

@@ -9,9 +9,9 @@ cc=${CC:-cc}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-# CFLAGS can add -Werror.
+# CFLAGS can add -Werror, but not lower -O2, which the front's dlopen needs for its jump.
 # shellcheck disable=SC2086
-compile() { $cc -std=gnu11 -O2 -fPIC -fvisibility=hidden -Wall -Wextra ${CFLAGS-} -U_FORTIFY_SOURCE -D_GNU_SOURCE -I"$work" -Icore "$@"; }
+compile() { $cc -std=gnu11 -fPIC -fvisibility=hidden -Wall -Wextra ${CFLAGS-} -O2 -U_FORTIFY_SOURCE -D_GNU_SOURCE -I"$work" -Icore "$@"; }
 library() { compile -shared -Wl,-z,nodelete -Wl,-z,noexecstack "$@" -ldl -lpthread; }
 
 # boot/boot.c says why Go's runtime does not start by itself.

@@ -46,6 +46,9 @@ func offered() ([]provider.DeviceInfo, error) {
 	list, err := devices.Offered()
 	listings.Lock()
 	defer listings.Unlock()
+	if err == nil {
+		list = keepLoopback(list)
+	}
 	for _, d := range list {
 		if devices.IsLoopback(d) {
 			listings.hasLoopback[d.Transport] = true
@@ -63,6 +66,20 @@ func offered() ([]provider.DeviceInfo, error) {
 		listings.byName[d.Name] = l
 	}
 	return list, err
+}
+
+// keepLoopback adds a transport's loopback device, last, if the device that served 127.0.0.1 has
+// left the list since the program first looked. The caller holds the lock.
+func keepLoopback(list []provider.DeviceInfo) []provider.DeviceInfo {
+	for _, transport := range devices.WantedTransports() {
+		serves := func(d provider.DeviceInfo) bool {
+			return d.Transport == transport && (devices.IsLoopback(d) || listings.byName[d.Name].takesLoopback)
+		}
+		if listings.hasLoopback[transport] && !slices.ContainsFunc(list, serves) {
+			list = append(list, devices.Loopbacks(transport)...)
+		}
+	}
+	return list
 }
 
 func listed(name string) listing {

@@ -7,12 +7,19 @@
 
 #include "front.h"
 
+enum { hash_length = 8 };
+
 // Python's wheels carry a copy that is named libibverbs-HASH.so.1.
 static bool names_libibverbs(const char *volatile path) {
 	if (!path)
 		return false;
 	const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-	return strncmp(name, "libibverbs.so", strlen("libibverbs.so")) == 0 || strncmp(name, "libibverbs-", strlen("libibverbs-")) == 0;
+	if (strncmp(name, "libibverbs", strlen("libibverbs")) != 0)
+		return false;
+	const char *rest = name + strlen("libibverbs");
+	while (rest[0] == '-' && strspn(rest + 1, "0123456789abcdef") == hash_length)
+		rest += 1 + hash_length;
+	return strncmp(rest, ".so", strlen(".so")) == 0;
 }
 
 // The loader searches the paths of dlopen's caller, so this must end in a jump and not in a call.

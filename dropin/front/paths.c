@@ -43,6 +43,7 @@ static bool is_ours(int dir, const char *path, char whole[PATH_MAX]) {
 	errno = saved;
 	if (end < 0 || end + strlen(path) + 2 > PATH_MAX)
 		return false;
+	bool names_folder = path[strlen(path) - 1] == '/';
 	for (size_t n; *(path += strspn(path, "/")); path += n) {
 		n = strcspn(path, "/");
 		if (n == 2 && STARTS(path, "..")) {
@@ -54,6 +55,8 @@ static bool is_ours(int dir, const char *path, char whole[PATH_MAX]) {
 			end += n;
 		}
 	}
+	if (names_folder)
+		whole[end++] = '/';
 	whole[end] = 0;
 	return STARTS(whole, "/sys/class/infiniband") || STARTS(whole, "/dev/infiniband");
 }

@@ -41,12 +41,12 @@ static void pass_on(int signal, siginfo_t *info, void *context) {
 	sigorset(&mask, &action.sa_mask, &((ucontext_t *)context)->uc_sigmask);
 	if (!(action.sa_flags & SA_NODEFER))
 		sigaddset(&mask, signal);
-	pthread_sigmask(SIG_SETMASK, &mask, &before);
+	NEXT(pthread_sigmask)(SIG_SETMASK, &mask, &before);
 	if (action.sa_flags & SA_SIGINFO)
 		action.sa_sigaction(signal, info, context);
 	else
 		action.sa_handler(signal);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	NEXT(pthread_sigmask)(SIG_SETMASK, &before, NULL);
 }
 
 // sort stands in front of Go's handler, which passes on only faults.
@@ -107,6 +107,26 @@ EXPORT int sigaction(int signal, const struct sigaction *action, struct sigactio
 	if (!diverted || runtime == __builtin_return_address(0))
 		return NEXT(sigaction)(signal, action, old);
 	return divert(signal, action, old);
+}
+
+// without_faults keeps a thread that calls verbs from blocking a fault, which would end the process.
+static const sigset_t *without_faults(int how, const sigset_t *set, sigset_t *room) {
+	if (!set || how == SIG_UNBLOCK || !weft_stacked || !weft_core)
+		return set;
+	*room = *set;
+	EACH (s, shared)
+		sigdelset(room, *s);
+	return room;
+}
+
+EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *old) {
+	sigset_t room;
+	return NEXT(sigprocmask)(how, without_faults(how, set, &room), old);
+}
+
+EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
+	sigset_t room;
+	return NEXT(pthread_sigmask)(how, without_faults(how, set, &room), old);
 }
 
 static sighandler_t set(int signal, sighandler_t handler, int flags) {

@@ -16,12 +16,8 @@ func Offered() ([]provider.DeviceInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	wanted := Wanted()
-	if len(wanted) == 0 {
-		wanted = []string{string(provider.TransportRoCE)}
-	}
 	var offered []provider.DeviceInfo
-	for _, name := range wanted {
+	for _, name := range wantedOrRoCE() {
 		chosen, err := choose(all, name)
 		if err != nil {
 			return nil, err
@@ -33,6 +29,27 @@ func Offered() ([]provider.DeviceInfo, error) {
 		}
 	}
 	return offered, nil
+}
+
+func wantedOrRoCE() []string {
+	if wanted := Wanted(); len(wanted) > 0 {
+		return wanted
+	}
+	return []string{string(provider.TransportRoCE)}
+}
+
+// WantedTransports returns the transports of which Offered chooses the devices itself.
+func WantedTransports() []provider.Transport {
+	wanted := wantedOrRoCE()
+	return slices.DeleteFunc([]provider.Transport{provider.TransportRoCE, provider.TransportIWARP}, func(t provider.Transport) bool {
+		return !slices.Contains(wanted, string(t))
+	})
+}
+
+// Loopbacks describes a transport's loopback devices that are up.
+func Loopbacks(transport provider.Transport) []provider.DeviceInfo {
+	all, _ := soft.List() // Offered says what is wrong
+	return working(slices.DeleteFunc(all, func(d provider.DeviceInfo) bool { return !IsLoopback(d) }), transport)
 }
 
 // choose returns the devices that an entry of EnvDevice stands for.

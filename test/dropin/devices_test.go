@@ -66,3 +66,16 @@ func TestLoopback(t *testing.T) {
 		}
 	})
 }
+
+func TestLoopbackOutlastsInterfaces(t *testing.T) {
+	dir := scratch(t)
+	compile(t, "cc", "-o", dir+"/change", "testdata/change.c", "-lrdmacm", "-libverbs")
+	const comes = "ip link add e0 type veth peer name e1; ip address add 10.48.0.1/24 dev e0; ip link set e1 up; ip link set e0 up; " +
+		"until ip link show e0 | grep -q state.UP; do sleep 0.1; done"
+	for _, setting := range []string{"WEFT_SHM=on", "WEFT_SHM=off"} {
+		for change, h := range map[string]host{comes: newHost(t), "ip link del eth0": manyInterfaces(t)} {
+			h.capabilities = "+net_admin"
+			h.start(t, dir, "weft run ./change '"+change+"'", setting).succeeds(t)
+		}
+	}
+}

@@ -11,12 +11,13 @@ import (
 func TestGuest(t *testing.T) {
 	dir := scratch(t)
 	compile(t, "cc", "-shared", "-xc", "/dev/null", "-o", dir+"/libbeside.so")
+	compile(t, "cc", "-shared", "-xc", "/dev/null", "-o", dir+"/libibverbs-jni.so")
 	compile(t, "cc", "-shared", "-fPIC", "-o", dir+"/libdestructor.so", "testdata/destructor.c")
 	compile(t, "cc", "-g", "-o", dir+"/guest", "testdata/guest.c", "-libverbs", "-L"+dir, "-ldestructor", "-Wl,-rpath,$ORIGIN")
 	run := func(t *testing.T, command string, env ...string) string {
 		return newHost(t).start(t, dir, command, append(env, "TMPDIR="+scratch(t))...).succeeds(t)
 	}
-	for name := range strings.FieldsSeq("live-environment title blocked-signals descriptors files by-path") {
+	for name := range strings.FieldsSeq("live-environment title blocked-signals all-blocked descriptors files by-path") {
 		t.Run(name, func(t *testing.T) { run(t, "weft run ./guest "+name) })
 	}
 	t.Run("at-exit", func(t *testing.T) { wantOutput(t, run(t, "weft run ./guest at-exit"), "^closed\n$") })

@@ -74,6 +74,20 @@ static void blocked_signals(void) {
 	}
 }
 
+// Blocking every signal, after the thread's first call, does not make a bad buffer fatal.
+static void all_blocked(void) {
+	int (*const setters[])(int, const sigset_t *, sigset_t *) = {sigprocmask, pthread_sigmask};
+	for (int i = 0; i < 2; i++) {
+		struct end e = looped();
+		sigset_t all;
+		sigfillset(&all);
+		WANT(!setters[i](i ? SIG_SETMASK : SIG_BLOCK, &all, NULL));
+		take_away(e.memory, size);
+		WANT(!post_write(&e, e.memory, 100, 0) && completion(&e) != IBV_WC_SUCCESS);
+		WANT(!setters[i](SIG_BLOCK, NULL, &all) && sigismember(&all, SIGTERM));
+	}
+}
+
 static struct end late;
 
 static void use_late(void) { round_trip(&late, 7); }
@@ -172,6 +186,7 @@ static void files(void) {
 	glob_t found;
 	WANT(!glob("/sys/class/infiniband/*/ports/*/state", 0, NULL, &found) && found.gl_pathc == 1);
 	WANT(!strcmp(found.gl_pathv[0], DEVICE "/ports/1/state"));
+	WANT(!glob(DEVICE "/p*/", 0, NULL, &found) && !strcmp(found.gl_pathv[0], DEVICE "/ports/"));
 	WANT(!nftw(DEVICE, count_file, 8, 0) && seen == 1);
 	WANT(fts_read(fts_open((char *[]){DEVICE, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL))->fts_info == FTS_D);
 
@@ -189,6 +204,8 @@ static void by_path(void) {
 	struct ibv_device **(*list)(int *) = (__typeof__(list))dlsym(library, "ibv_get_device_list");
 	WANT(list && !strcmp(list(NULL)[0]->name, "roce_lo"));
 	WANT(dlopen("libbeside.so", RTLD_NOW)); // which only this program's own search path has
+	void *binding = dlopen("libibverbs-jni.so", RTLD_NOW);
+	WANT(binding && binding != library && dlopen("/wheel/libibverbs-0a1b2c3d.so.1.14", RTLD_NOW) == library);
 }
 
 // correct leaves the padding of its messages uninitialised, and looks at all that it is given.
@@ -216,7 +233,8 @@ static void wrong(void) {
 int main(int count, char **words) {
 	const struct test_case cases[] = {
 		{"live-environment", live_environment}, {"title", title}, {"blocked-signals", blocked_signals}, {"at-exit", at_exit},
-		{"descriptors", descriptors}, {"files", files}, {"by-path", by_path}, {"correct", correct}, {"wrong", wrong}, {},
+		{"descriptors", descriptors}, {"files", files}, {"by-path", by_path}, {"correct", correct}, {"wrong", wrong},
+		{"all-blocked", all_blocked}, {},
 	};
 	return run_case(count, words, cases);
 }

@@ -6,7 +6,7 @@ BIN = bin
 DIST = dist
 SOAK = 20m
 
-.PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all sandbox lint fuzz bench clean
+.PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all dropin-gpu sandbox lint fuzz bench clean
 
 all: $(BIN)/weft $(BIN)/weft-libs
 
@@ -59,12 +59,20 @@ interop-sample:
 interop-all: interop
 	go test -count 1 -timeout 30m -tags interop ./test/conformance/inlab -args -all
 
-# Debian's programs under weft run. Needs root, and the packages in .ci/run.
+# Debian's and conda-forge's programs under weft run. Needs root, micromamba, and the packages in .ci/run.
 dropin:
-	go test -count 1 -timeout 5m -tags interop ./test/dropin
+	sh test/dropin/conda.sh openmpi mpich
+	go test -count 1 -timeout 10m -tags interop ./test/dropin
 
+# docs/testing.md has the further packages.
 dropin-all:
+	sh test/dropin/conda.sh openmpi mpich pytorch
 	go test -count 1 -timeout 30m -tags interop ./test/dropin -args -all
+
+# Needs an NVIDIA GPU too.
+dropin-gpu:
+	sh test/dropin/conda.sh nccl
+	go test -count 1 -timeout 15m -tags interop,gpu ./test/dropin -run NCCL
 
 # Weft in gVisor. Needs root and runsc.
 sandbox:
@@ -73,8 +81,8 @@ sandbox:
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go build -tags strict ./...
-	go vet -tags root,interop,soak ./...
-	go run $(STATICCHECK) -tags root,interop,soak ./...
+	go vet -tags root,interop,soak,gpu ./...
+	go run $(STATICCHECK) -tags root,interop,soak,gpu ./...
 	go vet -tags dropin_core ./dropin/... ./internal/devices
 	go run $(STATICCHECK) -tags dropin_core ./dropin/... ./internal/devices
 	for module in $(MODULES); do (cd $$module && export CGO_ENABLED=0 && go vet -tags interop ./... && go run $(STATICCHECK) -tags interop ./...) || exit 1; done

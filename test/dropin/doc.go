@@ -1,3 +1,3 @@
-// Package dropin tests weft run, and Debian's unmodified RDMA programs under it. The
+// Package dropin tests weft run, and unmodified RDMA programs under it. The
 // tests carry the tag interop. They need root, and run the programs as nobody.
 package dropin

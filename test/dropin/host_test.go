@@ -23,6 +23,8 @@ type host struct {
 	address string
 	// capabilities are those of its programs, as setpriv names them.
 	capabilities string
+	// name is that of a container, which has all other namespaces of its own too.
+	name string
 }
 
 func newHost(t *testing.T) host {
@@ -41,15 +43,21 @@ func newHost(t *testing.T) host {
 // bridged returns two hosts that are set up as Docker does it.
 func bridged(t *testing.T) (a, b host) {
 	t.Helper()
+	return join(t, newHost(t), newHost(t))
+}
+
+// join gives two hosts an eth0 on one bridge.
+func join(t *testing.T, a, b host) (host, host) {
+	t.Helper()
 	bridge := newHost(t)
 	bridge.ip(t, "link add br0 up type bridge", "address add 10.47.0.1/24 dev br0")
-	attach := func(n int) host {
-		h := host{pid: newHost(t).pid, address: fmt.Sprint("10.47.0.", n)}
+	attach := func(h host, n int) host {
+		h.address = fmt.Sprint("10.47.0.", n)
 		bridge.ip(t, fmt.Sprintf("link add port%d up mtu 1500 master br0 type veth peer name eth0 mtu 1500 netns %d", n, h.pid))
 		h.ip(t, "address add "+h.address+"/24 dev eth0", "link set eth0 up", "route add default via 10.47.0.1")
 		return h
 	}
-	a, b = attach(2), attach(3)
+	a, b = attach(a, 2), attach(b, 3)
 	await(t, "the bridge forwards", func() bool {
 		return strings.Count(bridge.ip(t, "-d link show"), "state forwarding") == 2 &&
 			strings.Contains(a.ip(t, "link show eth0"), "state UP") && strings.Contains(b.ip(t, "link show eth0"), "state UP")
@@ -108,9 +116,13 @@ func (h host) start(t *testing.T, dir, command string, env ...string) *process {
 	defer log.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	user, capabilities := strconv.Itoa(nobody), cmp.Or(h.capabilities, "-all")
-	cmd := exec.CommandContext(ctx, "nsenter", "-n", "-t", strconv.Itoa(h.pid),
+	enter := []string{"-n", "-t", strconv.Itoa(h.pid)}
+	if h.name != "" {
+		enter = append(enter, "--mount", "--uts", "--ipc", "--pid", "--wdns="+dir)
+	}
+	cmd := exec.CommandContext(ctx, "nsenter", append(enter,
 		"setpriv", "--reuid", user, "--regid", user, "--clear-groups", "--inh-caps", capabilities, "--ambient-caps", capabilities,
-		"--pdeathsig", "KILL", "sh", "-c", command)
+		"--pdeathsig", "KILL", "sh", "-c", command)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
 	cmd.Env = append([]string{"PATH=" + bin + ":/usr/bin:/bin", "HOME=" + dir}, env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -15,7 +15,7 @@ import (
 	"testing"
 )
 
-var all = flag.Bool("all", false, "run every program, not the sample, and write the table in docs/run.md")
+var all = flag.Bool("all", false, "run every program, not the sample")
 
 const (
 	checkout = "../.."
@@ -54,14 +54,10 @@ func buildAndIsolate() error {
 	if err := os.Chmod(dir, 0o755); err != nil {
 		return err
 	}
-	for _, args := range [][]string{
-		{"make", "-C", checkout, "BIN=" + dir},
-		{"cc", "-Wall", "-Wextra", "-Werror", "-g", "-fsanitize=address", "-o", filepath.Join(dir, "sanitized"), "testdata/sanitized.c", "-libverbs"},
-	} {
-		if out, err := exec.Command(args[0], args[1:]...).CombinedOutput(); err != nil {
-			return fmt.Errorf("%v: %w\n%s", args, err, out)
-		}
+	if err := install(dir); err != nil {
+		return err
 	}
+	dir = filepath.Join(dir, "bin")
 	flag.Parse()
 	users := []syscall.SysProcIDMap{{Size: 1}, {ContainerID: nobody, HostID: nobody, Size: 1}}
 	err = runAgain(dir, "-test.skip="+strings.TrimPrefix(flagValue("test.skip")+"|"+rootTest, "|"), &syscall.SysProcAttr{
@@ -75,6 +71,19 @@ func buildAndIsolate() error {
 	}
 	return err
 }
+
+// install unpacks the archive of make dist, so that one build serves every program.
+func install(dir string) error {
+	const script = `make -C "$1" dist DIST="$2" && tar -xf "$2"/weft-*.tar.gz -C "$2" --strip-components 1 &&
+		cc -Wall -Wextra -Werror -g -fsanitize=address -o "$2/bin/sanitized" testdata/sanitized.c -libverbs`
+	out, err := exec.Command("sh", "-c", script, "sh", checkout, dir).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("installing the archive: %w\n%s", err, out)
+	}
+	return nil
+}
+
+func flagValue(name string) string { return flag.Lookup(name).Value.String() }
 
 func runAgain(bin, filter string, namespaces *syscall.SysProcAttr) error {
 	cmd := exec.Command("/proc/self/exe", append(os.Args[1:], filter)...)

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// program is a row of the table. Its commands are a shell's, with the server's address in $A.
+// program is a tool that names no device. Its commands are a shell's, with the server's address in $A.
 type program struct {
 	server, client string // a program without a peer is a client
 	want           string // a pattern in the client's output

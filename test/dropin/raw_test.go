@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// rawPaths are the columns of the table. The capabilities alone choose the path.
+// rawPaths has the capabilities that alone choose each path.
 var rawPaths = []struct{ path, capabilities string }{{"xdp", "+net_raw,+net_admin,+bpf,+ipc_lock"}, {"packet", "+net_raw"}}
 
 // cabled returns two hosts with a veth pair between them, which carries nothing of their own.
@@ -62,7 +62,7 @@ func wantPath(t *testing.T, dir, path string, least uint64) {
 	}
 }
 
-// rawProgram is a row of the table: the flags that both ends have, and the layers of the rule.
+// rawProgram has the flags that both ends have, and the layers of the rule.
 type rawProgram struct {
 	command, layers string
 	sample          bool
@@ -100,15 +100,13 @@ func (p rawProgram) lines() (server, client string) {
 }
 
 func testRawPerftest(t *testing.T) {
-	table := "| Both ends | Addresses | AF_XDP | AF_PACKET |\n|---|---|---|---|\n"
 	for _, p := range rawPrograms {
 		if !*all && !p.sample {
 			continue
 		}
-		table += fmt.Sprintf("| `%s` | %s |", p.command, p.layers)
-		for _, column := range rawPaths {
-			table += " " + verdict[t.Run(p.command+" "+p.layers+"/"+column.path, func(t *testing.T) {
-				a, c := cabled(t, column.capabilities)
+		for _, way := range rawPaths {
+			t.Run(p.command+" "+p.layers+"/"+way.path, func(t *testing.T) {
+				a, c := cabled(t, way.capabilities)
 				dir := scratch(t)
 				env := []string{"WEFT_STATS=" + dir + "/%p.json", "WEFT_DEBUG=1"}
 				serverLine, clientLine := p.lines()
@@ -118,10 +116,8 @@ func testRawPerftest(t *testing.T) {
 				const row = `(?m)^ \d+ +500 +[\d.]+\s+[\d.]+\s+[\d.]+`
 				wantOutput(t, c.start(t, dir, clientLine, env...).succeeds(t), row)
 				wantOutput(t, server.succeeds(t), row)
-				wantPath(t, dir, column.path, 500)
-			})] + " |"
+				wantPath(t, dir, way.path, 500)
+			})
 		}
-		table += "\n"
 	}
-	writeTable(t, "raw packets", table)
 }

@@ -70,6 +70,9 @@ func buildsOnce(t *testing.T, weft string, env ...string) {
 
 func TestBuildsFromItsCheckout(t *testing.T) {
 	alone := scratch(t) + "/weft"
-	check(t, os.Link(bin+"/weft", alone))
+	// The archive's weft does not know where it was built.
+	if out, err := exec.Command("go", "build", "-C", checkout, "-o", alone, "./cmd/weft").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
 	buildsOnce(t, alone)
 }

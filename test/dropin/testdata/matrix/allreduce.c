@@ -10,7 +10,8 @@ int main(int count, char **words) {
 	MPI_Init(&count, &words);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-	for (int n = 1; n <= most; n *= 4) {
+	for (int round = 0; round < 50; round++) {
+		int n = round < 18 ? 1 << round : most - round;
 		for (int i = 0; i < n; i++)
 			own[i] = i + n + rank;
 		MPI_Allreduce(own, sums, n, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

@@ -16,7 +16,8 @@ library() { compile -shared -Wl,-z,nodelete -Wl,-z,noexecstack "$@" -ldl -lpthre
 
 # boot/boot.c says why Go's runtime does not start by itself.
 CGO_ENABLED=1 CGO_CFLAGS="-O2 ${CFLAGS-}" go build -tags dropin_core -buildvcs=false -buildmode=c-archive -ldflags=-w -o "$work/libweft.a" ./core
-objcopy --globalize-symbol=runtime.sigtable --rename-section .init_array=weft_go_start "$work/libweft.a"
+objcopy --globalize-symbol=runtime.sigtable --globalize-symbol=runtime.epfd --globalize-symbol=runtime.netpollEventFd \
+	--rename-section .init_array=weft_go_start "$work/libweft.a"
 library -s -Wl,--version-script=boot/exports.map -o "$work/libweft.so" boot/boot.c -Wl,--whole-archive "$work/libweft.a" -Wl,--no-whole-archive
 
 go run -buildvcs=false ../internal/symbols/generate "$work"

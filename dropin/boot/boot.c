@@ -46,3 +46,12 @@ __attribute__((visibility("default"))) void core_boot(void) {
 	leave_signals();
 	__start_weft_go_start[0](1, start.arguments);
 }
+
+// The descriptors of the runtime's poller. The build makes them visible too.
+extern int32_t go_epoll __asm__("runtime.epfd") __attribute__((weak));
+extern uintptr_t go_event __asm__("runtime.netpollEventFd") __attribute__((weak));
+
+__attribute__((visibility("default"))) void core_descriptors(int to[2]) {
+	to[0] = &go_epoll ? go_epoll : -1;
+	to[1] = &go_event ? (int)go_event : -1;
+}

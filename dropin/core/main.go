@@ -16,6 +16,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"github.com/weft/weft/internal/devices"
@@ -32,6 +33,7 @@ func core_start(forkMark C.int) {
 	sys.ForkMark, devices.Getenv = int(forkMark), getenv
 	// A program that polls holds a P, and the device's goroutine needs another.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	time.AfterFunc(time.Hour, func() {}).Stop() // a first timer opens the runtime's descriptors, which the front then keeps
 }
 
 //export core_exit

@@ -90,6 +90,8 @@ EXPORT ssize_t write(int fd, const void *data, size_t size) {
 }
 
 EXPORT int close(int fd) {
+	if (weft_keeps(fd))
+		return weft_minus(EBADF);
 	if (!is_channel(fd))
 		return NEXT(close)(fd);
 	closed_any = true;

@@ -132,5 +132,9 @@ void weft_signals_before_load(void);
 void weft_signals_after_load(bool loaded);
 void weft_signals_forked(void);
 
+void weft_keep_descriptors(void *core);
+// weft_keeps reports whether a descriptor is the runtime's, which the program must not close.
+bool weft_keeps(int fd);
+
 int weft_cm_open(int flags);
 void weft_cm_forked(void);

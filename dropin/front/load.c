@@ -104,6 +104,7 @@ int weft_load(void) {
 			weft_give_stack();
 			((void (*)(void))dlsym(core, "core_boot"))();
 			((__typeof__(core_start) *)dlsym(core, "core_start"))(fork_mark);
+			weft_keep_descriptors(core);
 		}
 		weft_signals_after_load(core);
 		setrlimit(RLIMIT_NOFILE, &files);

@@ -17,7 +17,7 @@ func TestGuest(t *testing.T) {
 	run := func(t *testing.T, command string, env ...string) string {
 		return newHost(t).start(t, dir, command, append(env, "TMPDIR="+scratch(t))...).succeeds(t)
 	}
-	for name := range strings.FieldsSeq("live-environment title blocked-signals all-blocked descriptors files by-path") {
+	for name := range strings.FieldsSeq("live-environment title close-all blocked-signals all-blocked descriptors files by-path") {
 		t.Run(name, func(t *testing.T) { run(t, "weft run ./guest "+name) })
 	}
 	t.Run("at-exit", func(t *testing.T) { wantOutput(t, run(t, "weft run ./guest at-exit"), "^closed\n$") })

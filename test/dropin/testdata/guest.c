@@ -88,6 +88,18 @@ static void all_blocked(void) {
 	}
 }
 
+static void close_all(void) {
+	first_device();
+	int last = open("/dev/null", O_RDONLY);
+	closefrom(3);
+	WANT(fcntl(last, F_GETFD) == -1 && (last = open("/dev/null", O_RDONLY)) > 0);
+	WANT(!close_range(3, ~0u, 0) && fcntl(last, F_GETFD) == -1);
+	for (int fd = 3; fd < 100; fd++)
+		close(fd);
+	struct end e = looped();
+	round_trip(&e, 1);
+}
+
 static struct end late;
 
 static void use_late(void) { round_trip(&late, 7); }
@@ -232,7 +244,7 @@ static void wrong(void) {
 
 int main(int count, char **words) {
 	const struct test_case cases[] = {
-		{"live-environment", live_environment}, {"title", title}, {"blocked-signals", blocked_signals}, {"at-exit", at_exit},
+		{"live-environment", live_environment}, {"title", title}, {"close-all", close_all}, {"blocked-signals", blocked_signals}, {"at-exit", at_exit},
 		{"descriptors", descriptors}, {"files", files}, {"by-path", by_path}, {"correct", correct}, {"wrong", wrong},
 		{"all-blocked", all_blocked}, {},
 	};

@@ -6,7 +6,7 @@ BIN = bin
 DIST = dist
 SOAK = 20m
 
-.PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all dropin-gpu sandbox lint fuzz bench clean
+.PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-tools test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all dropin-gpu sandbox lint fuzz bench clean
 
 all: $(BIN)/weft $(BIN)/weft-libs
 
@@ -30,6 +30,10 @@ test:
 	CGO_ENABLED=0 go test -p 1 $(TESTFLAGS) ./...
 	go test -p 1 -race $(TESTFLAGS) ./...
 	for module in $(MODULES); do CGO_ENABLED=0 go test -C $$module $(TESTFLAGS) ./... || exit 1; done
+
+# The tests behind the tag tools, and no others: they are slow, or need an outside program or a namespace.
+test-tools:
+	sh test/tagged.sh tools $(TESTFLAGS)
 
 test-all:
 	go test -count 1 -timeout 60m ./test/conformance -args -all
@@ -81,11 +85,11 @@ sandbox:
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go build -tags strict ./...
-	go vet -tags root,interop,soak,gpu ./...
-	go run $(STATICCHECK) -tags root,interop,soak,gpu ./...
+	go vet -tags tools,root,interop,soak,gpu ./...
+	go run $(STATICCHECK) -tags tools,root,interop,soak,gpu ./...
 	go vet -tags dropin_core ./dropin/... ./internal/devices
 	go run $(STATICCHECK) -tags dropin_core ./dropin/... ./internal/devices
-	for module in $(MODULES); do (cd $$module && export CGO_ENABLED=0 && go vet -tags interop ./... && go run $(STATICCHECK) -tags interop ./...) || exit 1; done
+	for module in $(MODULES); do (cd $$module && export CGO_ENABLED=0 && go vet -tags tools,interop ./... && go run $(STATICCHECK) -tags tools,interop ./...) || exit 1; done
 	for system in $(OTHER_SYSTEMS); do GOOS=$${system%/*} GOARCH=$${system#*/} go vet -gcflags='all=-N -l' ./... || exit 1; done
 
 fuzz:

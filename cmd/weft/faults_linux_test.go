@@ -44,12 +44,12 @@ func TestDoctorOnHost(t *testing.T) {
 		{name: "iwarp-misspelt", here: "export WEFT_IWARP=crc=no", want: []string{`broken environment crc is "no", and must be on or off`, "ok loop roce_lo"}},
 		{name: "no-huge-pages", here: "mount -t tmpfs none /sys/kernel/mm", want: []string{"note memory.huge-pages vm.nr_hugepages"}},
 		{name: "no-locked-memory", here: "ulimit -l 0", want: []string{"ok memory.locked software devices lock none", "ok loop roce_lo"}},
-		{name: "bad-environment", here: "export WEFT_DEVICE=mlx9 WEFT_SHM=no WEFT_FAULTS=lots WEFT_PCAP=/ WEFT_STATS=$TMPDIR/no/file WEFT_DEVISE=1", want: []string{
+		{name: "bad-environment", here: "export WEFT_DEVICE=mlx9 WEFT_SHM=no WEFT_PATIENCE=10 WEFT_FAULTS=lots WEFT_PCAP=/ WEFT_STATS=$TMPDIR/no/file WEFT_DEVISE=1", want: []string{
 			`broken environment no device "mlx9"`, "broken environment must be on or off", "broken environment WEFT_FAULTS:",
-			"broken environment is a directory", "broken environment cannot be written", "note environment WEFT_DEVISE: Weft does not read",
+			"broken environment must be a time", "broken environment is a directory", "broken environment cannot be written", "note environment WEFT_DEVISE: Weft does not read",
 		}},
-		{name: "costly-environment", here: "export WEFT_SHM=off WEFT_FAULTS=loss=1 WEFT_PCAP=$TMPDIR/pcap",
-			want: []string{"note environment suffer these faults", "note environment record every packet", "ok loop roce_lo"}},
+		{name: "costly-environment", here: "export WEFT_SHM=off WEFT_PATIENCE=10m WEFT_FAULTS=loss=1 WEFT_PCAP=$TMPDIR/pcap",
+			want: []string{"note environment suffer these faults", "note environment record every packet", "note environment wait at least so long", "ok loop roce_lo"}},
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weft/weft/internal/provider"
 )
@@ -36,10 +37,27 @@ func Preferred() string {
 // Options returns the options that the environment gives.
 func Options() (provider.Options, error) {
 	o := provider.Options{Pcap: Getenv("WEFT_PCAP"), Faults: Getenv("WEFT_FAULTS"), Stats: Getenv("WEFT_STATS"), IWARP: Getenv("WEFT_IWARP")}
-	shm, err := IsOff("WEFT_SHM")
-	xdp, other := IsOff("WEFT_XDP")
-	o.NoShm, o.NoXDP = shm, xdp
-	return o, cmp.Or(err, other)
+	var shmErr, xdpErr, patienceErr error
+	o.NoShm, shmErr = IsOff("WEFT_SHM")
+	o.NoXDP, xdpErr = IsOff("WEFT_XDP")
+	o.Patience, patienceErr = Patience()
+	return o, cmp.Or(shmErr, xdpErr, patienceErr)
+}
+
+// mostPatience keeps sums and small multiples of the patience from overflowing.
+const mostPatience = 10000 * time.Hour
+
+// Patience reads WEFT_PATIENCE, the floor for all timeouts. It is zero if that is not set.
+func Patience() (time.Duration, error) {
+	value := Getenv("WEFT_PATIENCE")
+	if value == "" {
+		return 0, nil
+	}
+	patience, err := time.ParseDuration(value)
+	if err != nil || patience < 0 || patience > mostPatience {
+		return 0, provider.Invalidf("WEFT_PATIENCE is %q, and must be a time such as 30s or 10m, of at most %.0fh", value, mostPatience.Hours())
+	}
+	return patience, nil
 }
 
 // IsOff reads a variable that is on or off.

@@ -3,6 +3,7 @@ package provider
 import (
 	"log/slog"
 	"net/netip"
+	"time"
 
 	"github.com/weft/weft/internal/wire/ether"
 )
@@ -13,6 +14,8 @@ type Options struct {
 	Pcap, Faults, Stats string
 	IWARP               string
 	DropLog             *slog.Logger
+	// Patience is the least time after which any timeout gives up on a peer. Zero changes nothing.
+	Patience time.Duration
 }
 
 // DeviceInfo describes a device.

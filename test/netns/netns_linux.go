@@ -22,7 +22,7 @@ func isolate(m *testing.M, user bool) {
 		IP("link set lo up")
 		os.Exit(m.Run())
 	}
-	for _, name := range []string{"WEFT_SHM", "WEFT_DEVICE", "WEFT_FAULTS", "WEFT_IWARP", "WEFT_XDP"} {
+	for _, name := range []string{"WEFT_SHM", "WEFT_DEVICE", "WEFT_FAULTS", "WEFT_PATIENCE", "WEFT_IWARP", "WEFT_XDP"} {
 		os.Unsetenv(name)
 	}
 	cmd := Self(envIsolated+"=1", os.Args[1:]...)

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -121,12 +122,11 @@ func TestStoppedPeerHoldsUpNoOther(t *testing.T) {
 	if other, _ := w.reach(w.listenAt(":0"), ""); other.PD().Device() != c.PD().Device() {
 		t.Error("the connections do not share a device")
 	}
-	w.want(w.next(c.SendCQ()).Err(), verbs.StatusRetryExceeded)
-	w.wantEnd(c, cm.ErrDisconnected)
-	w.wantTook(start, timeout, timeout)
 	_, err := dialled()
 	w.want(err, cm.ErrNoAnswer)
 	w.wantTook(start, timeout, timeout)
+	check(p.process.Signal(syscall.SIGCONT))
+	check(w.next(c.SendCQ()).Err())
 }
 
 // startAbroad starts an iWARP echo server at 10.5.0.2, beyond the interface near.
@@ -165,5 +165,22 @@ func TestVanishedHostIsFoundWhileIdle(t *testing.T) {
 	w.wantTook(start, timeout, timeout+timeout/4)
 	if err := w.next(c.RecvCQ()).Err(); !strings.Contains(fmt.Sprint(err), "is lost") {
 		t.Errorf("the receive ended with %v", err)
+	}
+}
+
+func TestVanishedHostIsFoundWhileBusy(t *testing.T) {
+	const timeout = 2 * time.Second
+	t.Setenv("WEFT_IWARP", "timeout="+timeout.String())
+	for name, cut := range map[string]string{"link down": "link set near down", "no answer": "neighbour replace 10.5.0.2 lladdr 02:00:00:00:00:09 dev near"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.startAbroad()
+			start := time.Now()
+			c, _ := w.callEcho("10.5.0.2:7471")
+			ip(cut)
+			must(c.QP().PostSend(verbs.SendWR{Op: verbs.OpRead}))
+			w.want(w.next(c.SendCQ()).Err(), verbs.StatusRetryExceeded)
+			w.wantTook(start, timeout-timeout/20, 2*timeout)
+		})
 	}
 }

@@ -3,10 +3,7 @@ package link
 import (
 	"io"
 	"net/netip"
-	"slices"
 	"syscall"
-
-	"github.com/weft/weft/internal/sys"
 )
 
 // memStream implements Stream.
@@ -107,7 +104,7 @@ func (s *memStream) Addrs() (local, remote netip.AddrPort) { return s.local, s.r
 func (s *memStream) MSS() int                              { return s.net.MSS }
 func (s *memStream) SetTrafficClass(uint8)                 {}
 
-func (s *memStream) Read(buffers ...[]byte) (n int, err error) {
+func (s *memStream) Read(b []byte) (int, error) {
 	s.net.mu.Lock()
 	defer s.net.mu.Unlock()
 	end := s.arrived
@@ -122,16 +119,7 @@ func (s *memStream) Read(buffers ...[]byte) (n int, err error) {
 		return 0, s.err
 	}
 	rest := s.inbox[len(s.inbox)-int(s.written-s.read):][:end-s.read]
-	for _, b := range buffers {
-		size := min(len(b), len(rest)-n)
-		if !move(b[:size], rest[n:][:size]) {
-			break
-		}
-		n += size
-	}
-	if n == 0 {
-		return 0, syscall.EFAULT
-	}
+	n := copy(b, rest)
 	if s.read += uint64(n); len(s.cuts) > 0 && s.read == s.cuts[0] {
 		s.cuts = s.cuts[1:]
 	}
@@ -139,7 +127,7 @@ func (s *memStream) Read(buffers ...[]byte) (n int, err error) {
 	return n, nil
 }
 
-func (s *memStream) Write(buffers ...[]byte) (n int, err error) {
+func (s *memStream) Write(b []byte) (int, error) {
 	s.net.mu.Lock()
 	defer s.net.mu.Unlock()
 	switch {
@@ -147,41 +135,31 @@ func (s *memStream) Write(buffers ...[]byte) (n int, err error) {
 		return 0, s.err
 	case s.shut:
 		return 0, syscall.EPIPE
-	case s.room() == 0:
+	case s.room() == 0 || len(b) == 0:
 		return 0, nil
 	}
-	whole := true
-	for _, b := range buffers {
-		size := min(len(b), s.room())
-		if whole = whole && size == len(b); !s.peer.store(b[:size]) {
-			whole, err = false, syscall.EFAULT
-			break
-		}
-		n += size
-	}
-	if n == 0 {
-		return 0, err
-	}
-	s.harm(n, whole)
+	n := min(len(b), s.room())
+	s.peer.store(b[:n])
+	s.harm(n, n == len(b))
 	s.send(segment{kind: payload, end: s.peer.written})
 	return n, nil
 }
 
-// store adds to the inbox, and reports whether b could be read.
-func (s *memStream) store(b []byte) bool {
+// store adds to the inbox.
+func (s *memStream) store(b []byte) {
 	if unread := int(s.written - s.read); unread <= len(s.inbox)/2 {
 		s.inbox = s.inbox[:copy(s.inbox, s.inbox[len(s.inbox)-unread:])]
 	}
-	longer := slices.Grow(s.inbox, len(b))[:len(s.inbox)+len(b)]
-	if !move(longer[len(s.inbox):], b) {
-		return false
-	}
-	s.inbox, s.written = longer, s.written+uint64(len(b))
-	return true
+	s.inbox = append(s.inbox, b...)
+	s.written += uint64(len(b))
 }
 
-// move copies as the kernel does: unseen by the race detector, and surviving a fault.
-func move(dst, src []byte) bool { return sys.Guard(func() { sys.Move(dst, src) }) }
+// Undelivered never fails, since the network times a peer that is out of reach.
+func (s *memStream) Undelivered() (bool, error) {
+	s.net.mu.Lock()
+	defer s.net.mu.Unlock()
+	return s.err == nil && s.peer != nil && s.peer.arrived < s.peer.written, nil
+}
 
 func (s *memStream) CloseWrite() {
 	s.net.mu.Lock()

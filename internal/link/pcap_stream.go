@@ -3,7 +3,6 @@ package link
 import (
 	"io"
 	"net/netip"
-	"slices"
 )
 
 // WithStreamPcap returns a network that records what its streams send, and with both set
@@ -73,26 +72,26 @@ func (s *recordedStream) begin() {
 	s.out.hidden, s.in.hidden = false, !both
 }
 
-func (s *recordedStream) Read(buffers ...[]byte) (int, error) {
+func (s *recordedStream) Read(b []byte) (int, error) {
 	s.set.pcap.mu.Lock()
 	defer s.set.pcap.mu.Unlock()
-	n, err := s.Stream.Read(buffers...)
+	n, err := s.Stream.Read(b)
 	if n > 0 {
 		s.begin()
-		s.in.add(buffers, n)
+		s.in.add(b[:n])
 	} else if err == io.EOF {
 		s.in.end()
 	}
 	return n, err
 }
 
-func (s *recordedStream) Write(buffers ...[]byte) (int, error) {
+func (s *recordedStream) Write(b []byte) (int, error) {
 	s.set.pcap.mu.Lock()
 	defer s.set.pcap.mu.Unlock()
-	n, err := s.Stream.Write(buffers...)
+	n, err := s.Stream.Write(b)
 	if n > 0 {
 		s.begin()
-		s.out.add(buffers, n)
+		s.out.add(b[:n])
 	}
 	return n, err
 }
@@ -114,13 +113,8 @@ func (s *recordedStream) Close() {
 	s.Stream.Close()
 }
 
-// add takes the first n bytes of some buffers. Memory that has gone meanwhile is garbled.
-func (f *tcpFlow) add(buffers [][]byte, n int) {
-	for _, b := range buffers {
-		size, at := min(n, len(b)), len(f.pending)
-		f.pending, n = slices.Grow(f.pending, size)[:at+size], n-size
-		move(f.pending[at:], b[:size])
-	}
+func (f *tcpFlow) add(b []byte) {
+	f.pending = append(f.pending, b...)
 	for size := f.next(); size > 0 && size <= len(f.pending); size = f.next() {
 		f.emit(size)
 	}

@@ -18,7 +18,7 @@ type Streams interface {
 	Poll() bool
 	// Watch says whether to call ready. After Watch(true) the caller must Poll once more.
 	Watch(bool)
-	// Close comes after that of all its streams.
+	// Close comes after that of all its streams, but for those that want nothing.
 	Close()
 }
 
@@ -45,11 +45,14 @@ type Stream interface {
 	Connect(remote netip.AddrPort) error
 	Addrs() (local, remote netip.AddrPort)
 
-	// Read fills the buffers in turn, and gives 0 if nothing has come, and io.EOF at the
-	// end. What came before a reset is still read. Write gives 0 if the socket is full.
-	// The buffers may be a program's memory, which the race detector must not see touched.
-	Read(...[]byte) (int, error)
-	Write(...[]byte) (int, error)
+	// Read gives 0 if nothing has come, and io.EOF at the end. What came before a reset is
+	// still read. Write gives 0 if the socket is full.
+	Read([]byte) (int, error)
+	Write([]byte) (int, error)
+	// Undelivered reports whether the peer's host lacks bytes that were written. It fails if
+	// that host has been silent for too long, and Close then discards them. The owner must
+	// ask now and then, until there are none.
+	Undelivered() (bool, error)
 	// MSS returns the most that a segment now carries.
 	MSS() int
 	SetTrafficClass(uint8)
@@ -59,6 +62,3 @@ type Stream interface {
 	// Close does so too, but resets the connection if bytes are unread or come later.
 	Close()
 }
-
-// MaxBuffers is the most that a Read or a Write is given.
-const MaxBuffers = 34

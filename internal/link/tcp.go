@@ -3,6 +3,7 @@ package link
 import (
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/weft/weft/internal/sys"
@@ -89,6 +90,17 @@ type tcpStream struct {
 }
 
 func (t *tcpStream) Accept() (Stream, error) { return t.set.wrap(t.TCP.Accept()) }
+
+func (t *tcpStream) Undelivered() (bool, error) {
+	if t.Unacknowledged() == 0 {
+		return false, nil
+	}
+	if t.Silence() < t.set.timeout {
+		return true, nil
+	}
+	t.ResetOnClose()
+	return true, syscall.ETIMEDOUT
+}
 
 func (t *tcpStream) Want(interest Interest, handle func()) error {
 	s := t.set

@@ -81,9 +81,6 @@ func (r *Region) Touch(touch func()) bool {
 	return !r.closed.Load()
 }
 
-// Hold is Touch, but the region cannot close meanwhile. It is for bytes that leave at once.
-func (r *Region) Hold(touch func()) bool { return r.use(touch) }
-
 // Atomic is the package's Atomic, on a word of the region.
 func (r *Region) Atomic(addr uint64, op provider.Opcode, compareAdd, swap uint64) (old uint64, denial Denial) {
 	word := r.Slice(addr, WordSize)

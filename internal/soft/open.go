@@ -106,6 +106,7 @@ func (d *device) openTCP() error {
 	if err != nil {
 		return err
 	}
+	settings.WaitAtLeast(d.options.Patience)
 	network := link.NewTCP(d.poller, settings.Timeout)
 	if path := d.options.Pcap; path != "" {
 		if d.pcap, err = link.OpenPcap(path); err != nil {

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"runtime"
 	"strconv"
 	"time"
 	"unsafe"
@@ -20,8 +19,9 @@ type TCP struct {
 	ipv6 bool
 }
 
-// BindTCP makes a socket. With late set, it gets its port when it connects. Its
-// connections fail once the peer's host has been silent for the timeout.
+// BindTCP makes a socket. With late set, it gets its port when it connects. Its idle
+// connections fail once the peer's host has been silent for the timeout. For busy ones the
+// owner must ask Silence: TCP_USER_TIMEOUT would also end those whose peer only does not read.
 func BindTCP(local netip.AddrPort, late bool, timeout time.Duration) (*TCP, error) {
 	t, domain := &TCP{zone: local.Addr().Zone(), ipv6: local.Addr().Is6()}, unix.AF_INET
 	if t.ipv6 {
@@ -31,10 +31,10 @@ func BindTCP(local netip.AddrPort, late bool, timeout time.Duration) (*TCP, erro
 	if t.fd, err = newSocket(domain, unix.SOCK_STREAM|socketFlags, 0); err != nil {
 		return nil, explain("socket", err)
 	}
-	probeEvery := max(1, int(timeout/4/time.Second))
+	probeEvery, probes := keepAlive(timeout)
 	err = errors.Join( // accepted sockets inherit these
 		unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
-		unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(timeout.Milliseconds())),
+		unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, probes),
 		unix.SetsockoptInt(t.fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
 		unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, probeEvery),
 		unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, probeEvery),
@@ -54,6 +54,19 @@ func BindTCP(local netip.AddrPort, late bool, timeout time.Duration) (*TCP, erro
 		return nil, err
 	}
 	return t, nil
+}
+
+// These are the most that Linux takes.
+const (
+	maxProbeSeconds = 32767
+	maxProbes       = 127
+)
+
+// keepAlive spreads probes over a timeout. The first follows one interval of silence.
+func keepAlive(timeout time.Duration) (seconds, probes int) {
+	seconds = int(min(max(1, timeout/4/time.Second), maxProbeSeconds))
+	probes = int(min(max(1, (timeout-1)/time.Second/time.Duration(seconds)), maxProbes))
+	return seconds, probes
 }
 
 func (t *TCP) sockaddr(a netip.AddrPort) unix.Sockaddr {
@@ -93,6 +106,7 @@ func (t *TCP) Accept() (*TCP, error) {
 }
 
 func (t *TCP) Connect(remote netip.AddrPort) error {
+	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_SYNCNT, maxProbes) // the caller says when to give up
 	if err := unix.Connect(t.fd, t.sockaddr(remote)); err != unix.EINPROGRESS {
 		return err
 	}
@@ -116,16 +130,43 @@ func (t *TCP) SetTrafficClass(class uint8) {
 	}
 }
 
-func (t *TCP) Read(buffers ...[]byte) (int, error) {
-	n, errno := t.move(unix.SYS_RECVFROM, unix.SYS_RECVMSG, 0, buffers)
+// Unacknowledged returns how many of the bytes written the peer's host lacks.
+func (t *TCP) Unacknowledged() int {
+	n, _ := unix.IoctlGetInt(t.fd, unix.SIOCOUTQ)
+	return n
+}
+
+// Silence returns for how long the peer's host has said nothing, if it owes an answer.
+func (t *TCP) Silence() time.Duration {
+	// Probes of a closed window come up to two minutes apart, so a lost one proves nothing.
+	const lostProbes = 3
+	info, err := unix.GetsockoptTCPInfo(t.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return 0
+	}
+	milliseconds := min(info.Last_ack_recv, info.Last_data_recv)
+	resentInVain := info.Retransmits > 0 && info.Last_data_sent < milliseconds
+	if !resentInVain && info.Probes < lostProbes {
+		return 0
+	}
+	return time.Duration(milliseconds) * time.Millisecond
+}
+
+// ResetOnClose makes closing discard what is undelivered.
+func (t *TCP) ResetOnClose() {
+	unix.SetsockoptLinger(t.fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+}
+
+func (t *TCP) Read(b []byte) (int, error) {
+	n, errno := t.move(unix.SYS_RECVFROM, 0, b)
 	if n == 0 && errno == 0 {
 		return 0, io.EOF
 	}
 	return moved(n, errno)
 }
 
-func (t *TCP) Write(buffers ...[]byte) (int, error) {
-	return moved(t.move(unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.MSG_NOSIGNAL, buffers))
+func (t *TCP) Write(b []byte) (int, error) {
+	return moved(t.move(unix.SYS_SENDTO, unix.MSG_NOSIGNAL, b))
 }
 
 func moved(n int, errno unix.Errno) (int, error) {
@@ -139,20 +180,8 @@ func moved(n int, errno unix.Errno) (int, error) {
 }
 
 // move does not tell the scheduler, since the call cannot block.
-func (t *TCP) move(single, vectored, flags uintptr, buffers [][]byte) (int, unix.Errno) {
-	if b := buffers[0]; len(buffers) == 1 {
-		n, _, errno := unix.RawSyscall6(single, uintptr(t.fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0)
-		return int(n), errno
-	}
-	var vector [34]unix.Iovec
-	for i, b := range buffers {
-		vector[i].Base = unsafe.SliceData(b)
-		vector[i].SetLen(len(b))
-	}
-	header := unix.Msghdr{Iov: &vector[0]}
-	header.SetIovlen(len(buffers))
-	n, _, errno := unix.RawSyscall(vectored, uintptr(t.fd), uintptr(unsafe.Pointer(&header)), flags)
-	runtime.KeepAlive(buffers)
+func (t *TCP) move(call, flags uintptr, b []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(t.fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0)
 	return int(n), errno
 }
 

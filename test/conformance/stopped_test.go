@@ -16,7 +16,7 @@ func TestPeerStopped(t *testing.T) {
 		if !f.target.software {
 			f.excuse("the kernel answers for a stopped process")
 		}
-		f.needIB("retries: see TestStoppedPeerIsFoundInTime")
+		f.needIB("retries: see TestStoppedStreamPeerIsWaitedFor")
 		f.withVictim("in each phase", func(f *fixture) {
 			c := config{RTS: hasty, Size: 4 * mib}
 			unconnected, absent := f.ends(c, c)

@@ -4,9 +4,12 @@ package conformance
 
 import (
 	"math"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/verbs"
 )
 
@@ -32,7 +35,7 @@ func (f *fixture) atLeast(what string, start time.Time, promised time.Duration) 
 	f.within(what, start, promised)
 }
 
-// The sizes leave each amount of padding, and the last is long enough to be read in place.
+// The sizes leave each amount of padding, and the last spans several reads.
 func TestStreamCutAtEveryByte(t *testing.T) {
 	sizes := []int{0, 1, 2, 3, 300, 17*kib + 1}
 	each := []string{"crc=on", "crc=off", "mpa=1", "ready=read", "ready=send"}
@@ -102,30 +105,86 @@ func TestSlowReceiverIsNotGivenUp(t *testing.T) {
 	})
 }
 
-func TestStoppedPeerIsFoundInTime(t *testing.T) {
-	const timeout = time.Second
-	withTimeout(t, timeout, func(f *fixture) {
-		c, d := f.pair(config{})
-		f.far = f.spawnSite(child{})
-		idle, b := f.pair(config{})
+// shortTimeout is outlasted by pauses of thrice as long.
+const shortTimeout = 400 * time.Millisecond
+
+func TestStoppedStreamPeerIsWaitedFor(t *testing.T) {
+	withTimeout(t, shortTimeout, func(f *fixture) {
+		reader, source := f.pair(config{})
+		writer, target := f.pair(config{Size: overflow})
+		source.Mem.fill(1)
+		writer.Mem.fill(2)
+		f.stop(f.far)
+		reader.post(operation(1, verbs.OpRead, reader.Mem, source.Mem))
+		writer.post(operation(1, verbs.OpWrite, writer.Mem, target.Mem))
+		time.Sleep(3 * shortTimeout)
+		f.resume(f.far)
+		reader.wantSend(1, verbs.StatusSuccess)
+		writer.wantSend(1, verbs.StatusSuccess)
+		ping(writer, target)
+		reader.Mem.want(1)
+		target.Mem.want(2)
+	})
+}
+
+func TestStoppedStreamPeerDies(t *testing.T) {
+	withTimeout(t, time.Hour, func(f *fixture) {
 		reader, source := f.pair(config{})
 		writer, target := f.pair(config{Size: overflow})
 		f.stop(f.far)
-		start := time.Now()
 		reader.post(operation(1, verbs.OpRead, reader.Mem, source.Mem))
 		writer.post(operation(1, verbs.OpWrite, writer.Mem, target.Mem))
-		for _, op := range bulkOps {
-			transfer(op, c.Mem, d.Mem, int(op))
-		}
-		for _, e := range []*end{reader, writer} {
-			failed := e.take(e.SendCQ, 1)[0]
-			f.atLeast("the error", start, timeout)
-			equal(f, "the status", failed.Status, verbs.StatusRetryExceeded)
-			f.wantText(failed.Text, "nothing has moved for 1s|timed out")
-			e.wantCause("is lost")
-		}
+		f.kill(f.far)
+		start := time.Now()
+		reader.wantSend(1, verbs.StatusRetryExceeded)
+		writer.wantSend(1, verbs.StatusRetryExceeded)
+		f.within("the errors", start, time.Second)
+	})
+}
+
+// The peer's socket is too small for the send, and the peer's own write would draw a reset
+// from a socket that had been closed.
+func TestCompletedSendOutlivesItsDevice(t *testing.T) {
+	t.Setenv("WEFT_IWARP", "timeout="+shortTimeout.String())
+	runOn(t, iwarp, twoProcesses, func(f *fixture) {
+		const size = 512 * kib
+		a, b := f.pair(config{Size: overflow})
+		b.receive(1, b.Mem.first(size))
+		message := a.Mem.first(size).fill(1)
+		b.post(numbered(0, 8, operation(0, verbs.OpWrite, b.Mem.from(size), a.Mem.from(size)))...)
+		f.stop(f.far)
+		a.do(send(1, message))
+		call(f, closeDevice, f.near, none{})
+		time.Sleep(shortTimeout)
 		f.resume(f.far)
-		ping(idle, b) // the peer's kernel has answered for it
+		b.wantRecv(1, verbs.StatusSuccess)
+		b.Mem.first(size).want(1)
+	})
+}
+
+// Each operation's source and sink are written by their programs all the while.
+func TestBuffersChangeInFlight(t *testing.T) {
+	runOn(t, iwarp, twoDevices, func(f *fixture) {
+		a, b := f.pair(config{Size: 256 * kib})
+		buffers := [][]byte{f.near.node.bytes(a.Mem), f.far.node.bytes(b.Mem)}
+		var done atomic.Bool
+		var scribbler sync.WaitGroup
+		defer scribbler.Wait()
+		defer done.Store(true)
+		scribbler.Go(func() {
+			for i := 0; !done.Load(); i++ {
+				scribble := []byte{byte(i), byte(i >> 8), byte(i >> 16)}
+				sys.Move(buffers[i%2][i*4099%(255*kib):][:len(scribble)], scribble)
+			}
+		})
+		for range 50 {
+			b.receive(1, b.Mem)
+			for _, op := range []verbs.Opcode{verbs.OpSend, verbs.OpWrite, verbs.OpRead} {
+				a.post(operation(1, op, a.Mem, b.Mem))
+				a.wantSend(1, verbs.StatusSuccess)
+			}
+			b.wantRecv(1, verbs.StatusSuccess)
+		}
 	})
 }
 

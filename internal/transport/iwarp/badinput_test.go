@@ -122,12 +122,7 @@ func TestBadCRC(t *testing.T) {
 					r.trickle(fpdu)
 					r.terminated(mpa(2))
 					r.completed(flushed, flushed)
-					if size == short {
-						r.untouched(0, 0)
-					} else { // a program may watch the last bytes
-						r.holds(100, noise[100:size/2])
-						r.untouched(0, size-8)
-					}
+					r.untouched(0, 0)
 				})
 			}
 		}

@@ -21,7 +21,6 @@ type Conn struct {
 	interest link.Interest
 	aside    bool   // pollers read the stream unasked
 	onReady  func() // ready, bound once
-	vector   [link.MaxBuffers][]byte
 
 	// Nothing is sent while the conn is held: until the peer's first FPDU, or on the active
 	// side until the answer to a ready-to-receive read.

@@ -141,10 +141,10 @@ func (h *Host) drop(stream link.Stream, why string) {
 	h.counts[queue.DropManagement]++
 }
 
-// Close closes the streams that linger. All others must be closed.
+// Close closes the streams that linger, each once it has delivered what it holds. All others must be closed.
 func (h *Host) Close() {
 	for _, l := range h.lingerers() {
-		l.giveUp()
+		l.leaveHost()
 	}
 	h.polling.Lock()
 	defer h.polling.Unlock()

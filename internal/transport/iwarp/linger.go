@@ -11,7 +11,8 @@ import (
 
 // lingerer closes a stream in order: it writes what is left, ends its half, and discards
 // what comes until the peer has ended too. To close at once would reset the connection if
-// anything were unread, and TCP would drop sends that are complete.
+// anything were unread, and TCP would drop sends that are complete. So it does not give
+// up while the peer's host lacks bytes and still answers, even if the device closes.
 type lingerer struct {
 	host  *Host
 	ended func() // may be nil
@@ -24,10 +25,14 @@ type lingerer struct {
 	out    *buffer
 	shut   bool
 	timer  *time.Timer
+	alone  bool // the host has closed, so only the timer serves the stream
 }
 
 // maxLingering bounds the streams that peers can keep open so.
 const maxLingering = 4096
+
+// recheck is how often an overdue stream is asked whether it has delivered all.
+const recheck = 250 * time.Millisecond
 
 // linger takes over a stream, and its buffer if it has one.
 func (h *Host) linger(stream link.Stream, out *buffer, ended func()) {
@@ -42,8 +47,9 @@ func (l *lingerer) start() {
 	h.lingering[l] = struct{}{}
 	crowded := len(h.lingering) > maxLingering
 	h.mu.Unlock()
-	l.timer = time.AfterFunc(h.patience(), l.giveUp)
-	if !l.step() || crowded {
+	l.timer = time.AfterFunc(h.patience(), l.overdue)
+	_, err := l.stream.Undelivered()
+	if err != nil || !l.step() || crowded {
 		l.close()
 	}
 }
@@ -80,14 +86,43 @@ func (l *lingerer) step() bool {
 	if err != nil && !l.shut { // the peer has only ended its half
 		interest, err = link.Writable, nil
 	}
-	return err == nil && l.stream.Want(interest, l.ready) == nil
+	return err == nil && (l.alone || l.stream.Want(interest, l.ready) == nil)
 }
 
-func (l *lingerer) giveUp() {
+// overdue stops waiting for the peer's farewell, and waits only for delivery.
+func (l *lingerer) overdue() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.stream != nil {
+		l.awaitDelivery()
+	}
+}
+
+// leaveHost takes the stream out of a set that is about to close.
+func (l *lingerer) leaveHost() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stream != nil {
+		l.alone = true
+		l.stream.Want(0, nil)
+		l.awaitDelivery()
+	}
+}
+
+func (l *lingerer) awaitDelivery() {
+	pending, err := l.stream.Undelivered()
+	if !pending || err != nil || !l.step() {
 		l.close()
+		return
+	}
+	l.tell()
+	l.timer.Reset(recheck)
+}
+
+func (l *lingerer) tell() {
+	if l.ended != nil {
+		l.ended()
+		l.ended = nil
 	}
 }
 
@@ -97,9 +132,7 @@ func (l *lingerer) close() {
 	l.stream.Close()
 	l.stream = nil
 	h.giveBack(&l.out)
-	if l.ended != nil {
-		l.ended()
-	}
+	l.tell()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if delete(h.lingering, l); len(h.lingering) == 0 && h.quiet != nil {

@@ -26,7 +26,7 @@ func (c *Conn) take(fpdu, payload []byte) bool {
 	if h.Op == wire.OpReadRequest {
 		return c.takeRead(fpdu, payload, false)
 	}
-	return c.place(fpdu, payload, true, true)
+	return c.place(fpdu, payload)
 }
 
 // takeReady takes the ready-to-receive message, which touches no queue (RFC 6581, 9.2).
@@ -83,23 +83,24 @@ func (c *Conn) takeRead(fpdu, payload []byte, ready bool) bool {
 	return true
 }
 
-// place puts a part of the current payload where it belongs, and reports as take does.
-func (c *Conn) place(fpdu, data []byte, first, last bool) bool {
+// place puts the current payload where it belongs, and reports as take does.
+func (c *Conn) place(fpdu, data []byte) bool {
 	h := &c.current
-	k := queue.Packet{Op: provider.OpWrite, First: first, Last: last, Data: data}
+	k := queue.Packet{Op: provider.OpWrite, First: true, Last: true, Data: data}
 	switch {
 	case h.Op == wire.OpReadResponse:
-		return c.placeResponse(fpdu, data, first, last)
+		return c.placeResponse(fpdu, data)
 	case h.Op == wire.OpWrite && h.Length == 0 && h.STag == readyTag: // a nudge, which needs no right
 		return true
 	case h.Op == wire.OpWrite: // a segment says nothing of the others, so each is a request
 		k.Target = provider.SGE{Addr: h.Offset, Length: uint32(h.Length), Key: provider.Key(h.STag)}
-	case first && h.MSN != c.receives+1:
+	case h.MSN != c.receives+1:
 		return c.violate(wire.CauseBadMSN, fpdu)
-	case first && h.Offset != uint64(c.received):
+	case h.Offset != uint64(c.received):
 		return c.violate(wire.CauseBadOffset, fpdu)
 	default:
-		k.Op, k.First, k.Last, k.Solicited = provider.OpSend, first && !c.sending, last && h.Last, h.Op.Solicits()
+		k.Op, k.Solicited = provider.OpSend, h.Op.Solicits()
+		k.First, k.Last = !c.sending, h.Last
 		if h.Op.Invalidates() {
 			k.Op, k.Imm = provider.OpSendInv, uint32(h.STag)
 		}
@@ -115,9 +116,10 @@ func (c *Conn) place(fpdu, data []byte, first, last bool) bool {
 		}
 	}
 	if k.Op.IsSend() {
-		if c.sending, c.hunger = !k.Last, 0; k.Last {
+		c.sending, c.hunger = !k.Last, 0
+		if k.Last {
 			c.receives, c.received = c.receives+1, 0
-		} else if last {
+		} else {
 			c.received += h.Length
 		}
 	}
@@ -131,12 +133,10 @@ func flags(solicited bool) provider.WCFlags {
 	return 0
 }
 
-func (c *Conn) placeResponse(fpdu, data []byte, first, last bool) bool {
+func (c *Conn) placeResponse(fpdu, data []byte) bool {
 	h, p := &c.current, c.pair
-	if first {
-		if cause := c.checkResponse(); cause != wire.NoCause {
-			return c.violate(cause, fpdu)
-		}
+	if cause := c.checkResponse(); cause != wire.NoCause {
+		return c.violate(cause, fpdu)
 	}
 	if c.awaitsAnswer {
 		if h.Last {
@@ -147,7 +147,8 @@ func (c *Conn) placeResponse(fpdu, data []byte, first, last bool) bool {
 	if !p.Scatter(c.fetched, data) {
 		return false
 	}
-	if c.fetched += len(data); last && h.Last {
+	c.fetched += len(data)
+	if h.Last {
 		c.answered, c.fetched = c.answered+1, 0
 		if p.Complete(p.Completed() + 1); c.out.len() == 0 {
 			c.complete()

@@ -32,7 +32,7 @@ const (
 	guardSize  = 1 << 12
 	timeout    = 2 * time.Second
 	wide       = 1 << 20 // a window that does not fill
-	// A short payload is checked and then placed; a long one goes straight from the socket.
+	// A short payload fits one FPDU, and a long one is summed as it is copied.
 	short, long = 101, 40_001
 
 	ok, flushed = provider.StatusSuccess, provider.StatusFlushed

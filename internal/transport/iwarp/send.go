@@ -6,19 +6,15 @@ import (
 	wire "github.com/weft/weft/internal/wire/iwarp"
 )
 
-// sender is the half of a Conn that writes. Short messages are staged in out, and so share
-// a system call. Between calls, all that TCP lacks of an FPDU that has begun is there too.
+// sender is the half of a Conn that writes. Every FPDU is staged in out, and its CRC is that
+// of the copy, since the program may change its memory at any time.
 type sender struct {
-	out        *buffer
-	blocked    bool  // waits until the stream is writable
-	cut        error // why nothing more can be written
-	summed     partialSum
-	seams      [burst * (wire.MaxHeaderSize + wire.MaxTrailerSize)]byte // of the FPDUs that are written in place
-	faulted    bool                                                     // the request in transmission cannot be, and so the pair will refuse it
-	restraint  uint8                                                    // halvings of a burst, since what TCP does not take was summed in vain
-	wasBlocked bool                                                     // by the last burst
-	mss        int
-	long       uint // messages of more than one FPDU
+	out     *buffer
+	blocked bool  // waits until the stream is writable
+	cut     error // why nothing more can be written
+	summed  partialSum
+	mss     int
+	long    uint // messages of more than one FPDU
 
 	sends, reads wire.MSN // the last that were staged
 	answered     wire.MSN // the last read whose response is complete
@@ -47,9 +43,11 @@ func (c *Conn) transmit() {
 	for start := c.bytesOut; !c.blocked && !c.held && c.cut == nil && c.live(); {
 		if c.bytesOut-start >= turnSize {
 			c.blocked = true
-		} else if w, full := c.fill(); w != nil {
-			c.blocked = !c.writeInPlace(w)
-		} else if c.blocked = !c.flush(); !full && !c.pair.LocalDue() {
+			break
+		}
+		full := c.fill()
+		c.blocked = !c.flush()
+		if !full && !c.pair.LocalDue() {
 			break
 		}
 	}
@@ -57,12 +55,11 @@ func (c *Conn) transmit() {
 	c.update()
 }
 
-// fill stages messages. It stops at a request that is better sent from where it lies, or
-// when the buffer is full.
-func (c *Conn) fill() (inPlace *provider.SendWR, full bool) {
+// fill stages messages, and reports whether it has stopped because the buffer is full.
+func (c *Conn) fill() (full bool) {
 	for p := c.pair; c.live(); {
 		if c.out != nil && len(c.out.free()) < min(c.mss, wire.MaxSize)+terminateRoom {
-			return nil, true
+			return true
 		}
 		var w *provider.SendWR
 		replying := c.nextReply < len(c.replies)
@@ -71,17 +68,15 @@ func (c *Conn) fill() (inPlace *provider.SendWR, full bool) {
 			w = p.Next()
 		}
 		switch {
-		case w != nil && c.fitsInPlace(w):
-			return w, false
 		case w != nil:
 			c.stageRequest(w)
 		case replying:
 			c.stageReply()
 		default:
-			return nil, false
+			return false
 		}
 	}
-	return nil, false
+	return false
 }
 
 // header returns that of a send's or a write's FPDU at an offset.
@@ -155,7 +150,7 @@ func (c *Conn) sent(w *provider.SendWR) {
 		c.sends++
 	}
 	c.pair.Sent(w)
-	c.replyTurn, c.faulted = true, false
+	c.replyTurn = true
 }
 
 // sinkTag names the buffer of a read. It is not the region's key, so the peer gains no
@@ -169,7 +164,6 @@ func (c *Conn) stageRead(length int, source wire.STag, offset uint64) {
 	c.stage(&wire.Header{Op: wire.OpReadRequest, Last: true, MSN: c.reads}, r.Append(payload[:0]))
 }
 
-// stageReply always copies, since the program may change what is being read.
 func (c *Conn) stageReply() {
 	r := &c.replies[c.nextReply]
 	h := wire.Header{Op: wire.OpReadResponse, STag: r.Sink, Offset: r.SinkOffset + uint64(c.replyOffset)}
@@ -198,23 +192,20 @@ func (c *Conn) flush() bool {
 		return true
 	}
 	if c.out.len() > 0 {
-		c.vector[0] = c.out.bytes()
-		if c.out.from += c.write(c.vector[:1]); c.out.len() > 0 {
+		c.out.from += c.write(c.out.bytes())
+		if c.out.len() > 0 {
 			return false
 		}
 	}
 	c.host.giveBack(&c.out)
-	c.vector[0] = nil // or an idle conn would keep the buffer alive
 	c.complete()
 	return true
 }
 
 // write leaves an error to the receiver, which may find a Terminate before it.
-func (c *Conn) write(vector [][]byte) int {
-	n, err := c.stream.Write(vector...)
-	if isFault(err) {
-		c.faulted = true
-	} else if err != nil {
+func (c *Conn) write(b []byte) int {
+	n, err := c.stream.Write(b)
+	if err != nil {
 		c.cut = err
 	}
 	c.bytesOut += uint64(n)

@@ -1,6 +1,7 @@
 package iwarp
 
 import (
+	"math"
 	"strings"
 	"time"
 
@@ -13,7 +14,8 @@ type Settings struct {
 	CRC      bool       // it is used if either end asks
 	Revision uint8      // of the requests that this host makes
 	Ready    wire.Ready // the messages that it offers and takes; with none, it asks for no peer-to-peer mode
-	// Timeout is how long a peer may be silent. A send waits half as long for its receive.
+	// Timeout is how long a peer's host may be silent, and a handshake may take. A send waits
+	// half as long for its receive.
 	Timeout time.Duration
 }
 
@@ -56,6 +58,11 @@ func ParseSettings(list string) (Settings, error) {
 		}
 	}
 	return s, nil
+}
+
+// WaitAtLeast raises the timeout so that no wait is shorter than floor.
+func (s *Settings) WaitAtLeast(floor time.Duration) {
+	s.Timeout = max(s.Timeout, 2*min(floor, math.MaxInt64/2))
 }
 
 // patience bounds the waits that this end owes the peer: for its request, for a receive, and

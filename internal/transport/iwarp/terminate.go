@@ -143,7 +143,7 @@ func (c *Conn) end(err error) {
 	switch {
 	case err != io.EOF || c.cut != nil:
 		c.lose(cmp.Or(c.cut, err))
-	case c.rest > 0 || c.in.len() > 0 || c.continues:
+	case c.in.len() > 0 || c.continues:
 		c.endWith("%s has disconnected in the middle of a message", c.peer)
 		c.pair.Break(c.ending.Error())
 	default:
@@ -156,9 +156,7 @@ func (c *Conn) end(err error) {
 func (c *Conn) lose(err error) {
 	c.cut = err
 	c.endWith("the connection with %s is lost: %v", c.peer, err)
-	if err == errTorn && c.pair.Completed() == c.pair.Transmitted() {
-		c.pair.Fail(provider.StatusLocalProtection, err.Error())
-	} else if err != errTorn && c.pair.Busy() {
+	if c.pair.Busy() {
 		c.pair.Fail(provider.StatusRetryExceeded, c.ending.Error())
 	} else {
 		c.pair.Break(c.ending.Error())

@@ -20,8 +20,7 @@ func (r *rig) mapRegion(offset int) (remove func()) {
 func TestMemoryGoes(t *testing.T) {
 	regionGoes(t, func(r *rig) func() { return r.mapRegion(0) }, ddp(1, 1), rdmap(1, 1))
 
-	// Without a CRC, the socket is the first to touch a payload that is sent in place.
-	script(t, "inside the socket's call", "crc=off", func(r *rig) {
+	script(t, "in the middle of a request", "crc=off", func(r *rig) {
 		r.mapRegion(regionSize / 2)()
 		r.noCRC = true
 		r.connect()

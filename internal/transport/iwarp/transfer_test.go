@@ -174,18 +174,18 @@ func TestDataPathDoesNotAllocate(t *testing.T) {
 			send := segment{op: opSend, msn: i + 1, data: noise[:size]}
 			rounds = append(rounds, slices.Concat(answer.bytes(), send.bytes(), r.good(opWrite, size).bytes(), readRequest(i+1, r.key(), r.addr(), size).bytes()))
 		}
-		vector, scratch, wcs := make([][]byte, 1), make([]byte, wide), make([]provider.WC, 0, 4)
+		scratch, wcs := make([]byte, wide), make([]provider.WC, 0, 4)
 		round := func() {
 			r.postRecv(r.sge(0, size))
 			for _, op := range [...]provider.Opcode{provider.OpSend, provider.OpWrite, provider.OpRead} {
 				r.post(op, r.sge(0, size))
 			}
-			for _, vector[0] = range [...][]byte{rounds[0][:30], rounds[0][30:]} {
-				must(r.peer.Write(vector...))
+			for _, part := range [...][]byte{rounds[0][:30], rounds[0][30:]} {
+				must(r.peer.Write(part))
 				r.settle()
 			}
-			vector[0], rounds = scratch, rounds[1:]
-			if must(r.peer.Read(vector...)) < 3*size || len(r.completions(wcs)) != 4 || len(r.events) > 0 {
+			rounds = rounds[1:]
+			if must(r.peer.Read(scratch)) < 3*size || len(r.completions(wcs)) != 4 || len(r.events) > 0 {
 				t.Fatal("a round has failed")
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/transport/iwarp"
 )
 
 // endsAfter checks that the next event comes after a time, and within a tenth more.
@@ -62,20 +63,21 @@ func TestSendWaitsForItsReceive(t *testing.T) {
 	})
 }
 
-func TestSilentPeer(t *testing.T) {
-	script(t, "answers no read", "", func(r *rig) {
+func TestPausedPeer(t *testing.T) {
+	script(t, "answers a read late", "", func(r *rig) {
 		r.connect()
 		r.post(provider.OpRead, r.sge(0, short))
-		r.post(provider.OpSend)
-		r.endsAfter(timeout, provider.CMDisconnected, "nothing has moved")
-		r.completed(provider.StatusRetryExceeded, flushed)
+		r.pass(1000 * timeout)
+		r.send(response(r.expect(opRead)[0], noise[:short]))
+		r.completed(ok)
 	})
-	script(t, "reads nothing", "", func(r *rig) {
+	script(t, "reads late", "", func(r *rig) {
 		r.connect()
 		r.tcp.Window = 1 << 12
-		r.post(provider.OpWrite, r.sge(0, regionSize))
-		r.endsAfter(timeout, provider.CMDisconnected, "nothing has moved")
-		r.completed(provider.StatusRetryExceeded)
+		r.post(provider.OpWrite, r.sge(0, long))
+		r.pass(1000 * timeout)
+		r.expect(opWrite, opWrite)
+		r.completed(ok)
 	})
 	script(t, "is only slow", "", func(r *rig) {
 		r.connect()
@@ -161,4 +163,14 @@ func TestDisconnect(t *testing.T) {
 		r.endsAfter(timeout/2, provider.CMDisconnected, "this end has disconnected")
 		<-r.host.Quiet()
 	})
+}
+
+func TestPatienceIsAFloor(t *testing.T) {
+	for floor, want := range map[time.Duration]time.Duration{0: timeout, timeout / 2: timeout, time.Hour: 2 * time.Hour} {
+		settings := iwarp.Settings{Timeout: timeout}
+		settings.WaitAtLeast(floor)
+		if settings.Timeout != want {
+			t.Errorf("a floor of %v gives the timeout %v, want %v", floor, settings.Timeout, want)
+		}
+	}
 }

@@ -12,20 +12,21 @@ import (
 const ticks = 20
 
 // watchdog ends a conn's waits. It ticks only while there is one, and the data path reads
-// no clock. TCP's keep-alive finds a host that goes while the conn is idle.
+// no clock. A peer's process may pause for any time, since its kernel answers for it: only a
+// silent host ends an established conn. TCP's keep-alive finds that while nothing is on its way.
 type watchdog struct {
 	timer, holdTimer  *time.Timer
 	ticking           bool
 	bytesIn, bytesOut uint64
-	seenIn, seenOut   uint64 // at the last tick
-	seenBlocked       bool
-	silence, hunger   int      // in ticks
+	delivered         uint64   // bytesOut, when the peer's host last had all of it
+	limbo, hunger     int      // in ticks
 	waiting           wire.MSN // the last send that was counted as waiting
 }
 
-func (c *Conn) waits() bool {
-	return c.blocked || c.starved || c.reads != c.answered || c.awaited != 0 || c.cut != nil
-}
+// inLimbo reports whether the conn is still to be established, or still to hear of its end.
+func (c *Conn) inLimbo() bool { return c.awaited != 0 || c.cut != nil }
+
+func (c *Conn) waits() bool { return c.delivered != c.bytesOut || c.starved || c.inLimbo() }
 
 func (c *Conn) watch() {
 	if c.ticking || !c.waits() {
@@ -60,22 +61,24 @@ func (c *Conn) tick() {
 	if c.ticking = false; !c.live() {
 		return
 	}
-	// What this end writes says nothing of the peer, whose kernel takes it, unless that was full.
-	heard := c.bytesIn != c.seenIn && c.awaited == 0 || c.bytesOut != c.seenOut && (c.blocked || c.seenBlocked)
-	c.seenIn, c.seenOut, c.seenBlocked = c.bytesIn, c.bytesOut, c.blocked
-	if c.silence++; heard || c.starved || !c.waits() { // a starved conn does not listen
-		c.silence = 0
+	pending, err := c.stream.Undelivered()
+	if !pending {
+		c.delivered = c.bytesOut
 	}
-	if c.starved {
+	if c.starved { // and so does not listen
 		c.hunger++
+	} else if c.inLimbo() {
+		c.limbo++
 	}
 	switch {
+	case err != nil:
+		c.lose(fmt.Errorf("%w: its host has answered nothing for %v: check the network, or set WEFT_PATIENCE", err, c.host.Timeout))
 	case c.hunger > ticks/2:
 		c.pair.Counts[queue.DropNoReceive]++
 		c.endWith("a send from %s found no receive in %v: post receives earlier, or raise the timeout in WEFT_IWARP", c.peer, c.host.patience())
 		c.terminate(wire.CauseNoBuffer, c.in.bytes())
 		c.pair.Break(c.ending.Error())
-	case c.silence >= ticks:
+	case c.limbo >= ticks:
 		c.lose(fmt.Errorf("nothing has moved for %v: see whether the peer is stopped, or raise the timeout in WEFT_IWARP", c.host.Timeout))
 	default:
 		c.watch()

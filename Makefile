@@ -6,7 +6,7 @@ BIN = bin
 DIST = dist
 SOAK = 20m
 
-.PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-tools test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all dropin-gpu sandbox lint fuzz bench clean
+.PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-tools test-race test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all dropin-gpu sandbox lint fuzz bench clean
 
 all: $(BIN)/weft $(BIN)/weft-libs
 
@@ -25,24 +25,28 @@ dist:
 api:
 	CGO_ENABLED=0 go test -count 1 ./test/api ./cmd/weft -run 'API$$' -args -record
 
-# One package at a time: the tests are processes that spin.
+# Needs only Go. One package at a time: the tests are processes that spin.
 test:
+	CGO_ENABLED=0 go build ./...
 	CGO_ENABLED=0 go test -p 1 $(TESTFLAGS) ./...
-	go test -p 1 -race $(TESTFLAGS) ./...
 	for module in $(MODULES); do CGO_ENABLED=0 go test -C $$module $(TESTFLAGS) ./... || exit 1; done
 
 # The tests behind the tag tools, and no others: they are slow, or need an outside program or a namespace.
 test-tools:
 	sh test/tagged.sh tools $(TESTFLAGS)
 
+# The tests of both targets above under the race detector, and those that need cgo.
+test-race:
+	go test -p 1 -race -tags tools $(TESTFLAGS) ./...
+
 test-all:
-	go test -count 1 -timeout 60m ./test/conformance -args -all
-	go test -C rawnet/tcp -count 1 -args -all
+	go test -count 1 -timeout 60m -tags tools ./test/conformance -args -all
+	go test -C rawnet/tcp -count 1 -tags tools -args -all
 
 # What only root can set up: a peer of another user, a pool of huge pages, and AF_XDP.
 test-root:
 	go test -count 1 -tags root -run 'OtherUser|HugePages' ./internal/transport/shm
-	go test -count 1 -tags root ./test/raw
+	go test -count 1 -tags root,tools ./test/raw
 
 # Installs the last commit with go install, and the archive of make dist. Needs root.
 test-release:
@@ -104,7 +108,7 @@ bench: all
 	go run ./test/bench -chart $(BIN)/bench.svg $(BENCH)
 	go test ./internal/hw -run '^$$' -bench . -count 9
 	go test ./test/scale -count 1 -v -bench . -benchtime 9x
-	go test -C rawnet/tcp -tags root -run '^$$' -bench . -benchtime 5x
+	go test -C rawnet/tcp -tags root,tools -run '^$$' -bench . -benchtime 5x
 
 clean:
 	rm -rf $(BIN) $(DIST)

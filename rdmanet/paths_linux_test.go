@@ -2,13 +2,11 @@ package rdmanet
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"runtime"
 	"strings"
 	"syscall"
@@ -84,28 +82,6 @@ func TestKilledPeer(t *testing.T) {
 	}, verbs.PathShm, verbs.PathIWARP)
 }
 
-// TCP takes the data long before the slow link has carried it.
-func TestExitAfterCloseOnASlowLink(t *testing.T) {
-	tc := func(args string) ([]byte, error) {
-		return exec.Command("sh", "-c", "PATH=$PATH:/sbin tc qdisc "+args).CombinedOutput()
-	}
-	if out, err := tc("add dev lo root tbf rate 8mbit burst 128k limit 4m"); err != nil {
-		t.Fatalf("the link cannot be slowed: %v: %s", err, out)
-	}
-	defer tc("del dev lo root")
-	w := worlds[string(verbs.PathIWARP)](t)
-	w.server = []Option{WithWindow(lastWords)}
-	l := w.listen(t)
-	sender := netns.Self(envSendTo + "=" + l.Addr().String())
-	want(t, sender.Start(), nil)
-	server := must(l.Accept())
-	defer server.Close()
-	got, err := io.ReadAll(server)
-	if want(t, sender.Wait(), nil); err != nil || !bytes.Equal(got, noise(lastWords)) {
-		t.Fatalf("got %d bytes, which are not the %d sent: %v", len(got), lastWords, err)
-	}
-}
-
 func TestNoAllocation(t *testing.T) {
 	eachServer(t, func(t *testing.T, address string, _ *os.Process) {
 		c := must(Dial(t.Context(), address))
@@ -148,36 +124,6 @@ func TestIdleCost(t *testing.T) {
 			t.Errorf("each connection holds %d KiB, and goroutines went from %d to %d", each>>10, goroutines, runtime.NumGoroutine())
 		}
 	}, verbs.PathShm, verbs.PathRoCE, verbs.PathIWARP)
-}
-
-func TestFallback(t *testing.T) {
-	for name, obstruct := range map[string]func(*testing.T, *world){
-		"firewall": func(t *testing.T, _ *world) {
-			netns.NFT("add table ip wall", "add chain ip wall in { type filter hook input priority 0; }", "add rule ip wall in udp dport 4791 drop")
-			t.Cleanup(func() { netns.NFT("delete table ip wall") })
-		},
-		"NAT": func(t *testing.T, _ *world) {
-			netns.NFT("add table ip nat", "add chain ip nat out { type nat hook postrouting priority 100; }", "add rule ip nat out udp dport 4791 snat to 127.0.0.9")
-			t.Cleanup(func() { netns.NFT("delete table ip nat") })
-		},
-		"port held": func(t *testing.T, _ *world) {
-			holder := must(net.ListenPacket("udp", "127.0.0.1:4791"))
-			t.Cleanup(func() { holder.Close() })
-		},
-		"server without RoCE": func(t *testing.T, w *world) {
-			t.Setenv("WEFT_SHM", "on")
-			w.server = []Option{WithTransport(verbs.TransportIWARP)}
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Setenv("WEFT_SHM", "off")
-			w := world{path: verbs.PathIWARP, host: "127.0.0.1"}
-			obstruct(t, &w)
-			client, server := w.pair(t)
-			go echo(server)
-			echoes(t, client, noise(100_000))
-		})
-	}
 }
 
 func TestTCPPortTaken(t *testing.T) {

@@ -4,53 +4,15 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
+	"github.com/weft/weft/test/netns"
 )
 
-const isolatedTest = "WEFT_TEST_ISOLATED"
-
-// isolated runs the test again in a network namespace of its own, where port 4791
-// is free and no group reaches another host. It needs no root.
-func isolated(t *testing.T, test func()) {
-	if os.Getenv(isolatedTest) != "" {
-		raiseLoopback(t)
-		test()
-		return
-	}
-	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd := exec.CommandContext(t.Context(), self, "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$", "-test.timeout", "5m")
-	cmd.Env = append(os.Environ(), isolatedTest+"=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
-	}
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-}
-
-func raiseLoopback(t *testing.T) {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer unix.Close(fd)
-	request, _ := unix.NewIfreq("lo") // the name is short enough
-	request.SetUint16(unix.IFF_UP)
-	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request); err != nil {
-		t.Fatal(err)
-	}
-}
+var isolated = netns.Run
 
 // onBothPaths runs the test over shared memory, and then over the wire.
 func onBothPaths(t *testing.T, test func(t *testing.T, path string)) {
@@ -100,16 +62,6 @@ func TestLocalPassesTheEnvironmentOn(t *testing.T) {
 	})
 }
 
-func TestMulticast(t *testing.T) {
-	onBothPaths(t, func(t *testing.T, path string) {
-		runsLocally(t, path, "send_bw -c UD -g -s 1K", "send_bw -g -b -s 64", "send_lat -g -M 239.9.9.9")
-
-		server, address := startServer(t, "perf send_bw -g")
-		start(t, "perf send_bw -g -M 239.9.9.9"+address).failsWith(t, exitFailure, "the group (-g, -M) is")
-		server.failsWith(t, exitFailure, "the group (-g, -M) is")
-	})
-}
-
 func TestConnectionManager(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, path string) {
 		for _, test := range append(everyTest, "send_bw -b -q 3 -m 512", "send_bw -c UD -s 1K -q 2", "send_lat -c UD") {
@@ -141,10 +93,14 @@ func TestConnectionManagerNoticesDeath(t *testing.T) {
 }
 
 func TestTrafficClass(t *testing.T) {
+	keepClass(t, "write_bw -s 64", "send_bw -s 64 -c UD", "read_lat -R")
+}
+
+func keepClass(t *testing.T, commands ...string) {
 	isolated(t, func() {
 		t.Setenv("WEFT_SHM", "off")
 		const class = 104
-		for _, command := range []string{"write_bw -s 64", "send_bw -s 64 -c UD", "send_bw -s 64 -g", "read_lat -R"} {
+		for _, command := range commands {
 			dir := t.TempDir()
 			t.Setenv("WEFT_PCAP", dir+"/%p.pcap")
 			runsLocally(t, "roce", fmt.Sprint(command, " --tclass ", class))

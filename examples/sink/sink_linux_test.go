@@ -5,36 +5,16 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
+	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
 )
 
-// TestMain runs the tests in a network namespace of their own, where the port is free.
-func TestMain(m *testing.M) {
-	const isolated = "WEFT_TEST_ISOLATED"
-	if os.Getenv(isolated) != "" {
-		check(exec.Command("ip", "link", "set", "lo", "up").Run())
-		os.Exit(m.Run())
-	}
-	cmd := exec.Command(os.Args[0], os.Args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), isolated+"=1"), os.Stdout, os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}},
-		Pdeathsig:   syscall.SIGKILL,
-	}
-	if err := cmd.Run(); err != nil {
-		fmt.Println(err)
-		os.Exit(1)
-	}
-}
+func TestMain(m *testing.M) { netns.Main(m) }
 
 func must[T any](v T, err error) T { check(err); return v }
 

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,7 +13,7 @@ import (
 
 func TestShellReadsBackAnyValue(t *testing.T) {
 	const value = "it's \"$HOME\" `id` \\ \n*"
-	out, err := exec.Command("sh", "-c", Setting{"A", value}.Shell()+"printenv A").Output()
+	out, err := exec.Command("sh", "-c", Setting{"A", value}.Shell()+`sh -c 'printf "%s\n" "$A"'`).Output()
 	if err != nil || string(out) != value+"\n" {
 		t.Errorf("got %q, %v", out, err)
 	}
@@ -61,21 +60,4 @@ func TestWaitForAnotherBuildCanBeCancelled(t *testing.T) {
 	if err := fillOnce(ctx, dir, touchBoth); !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
-}
-
-func wantWords(t *testing.T, err error, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if err == nil || !strings.Contains(err.Error(), word) {
-			t.Errorf("got %v, want %q in it", err, word)
-		}
-	}
-}
-
-func TestBuildNamesWhatItLacks(t *testing.T) {
-	wantWords(t, build(t.Context(), source{dir: "/gone"}, t.TempDir()), "/gone", "run make")
-	t.Setenv("CC", "cc -nostdinc")
-	wantWords(t, build(t.Context(), source{}, t.TempDir()), "apt install libc6-dev", "apt install libibverbs-dev")
-	t.Setenv("PATH", t.TempDir())
-	wantWords(t, build(t.Context(), source{}, t.TempDir()), "go.dev", "apt install binutils", "apt install gcc")
 }

@@ -1,3 +1,5 @@
+//go:build tools
+
 package tcp_test
 
 import (

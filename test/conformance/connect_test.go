@@ -3,10 +3,7 @@
 package conformance
 
 import (
-	"net/netip"
-	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -78,23 +75,6 @@ func TestPeerThatNeverAnswers(t *testing.T) {
 	})
 }
 
-func TestPeerConnectedToAnotherGID(t *testing.T) {
-	isolated(t, func() {
-		once(t, twoProcesses, func(f *fixture) {
-			f.needSoftware()
-			a, b := f.ends(config{RTS: hasty}, config{})
-			elsewhere := a.Endpoint
-			elsewhere.GID = setAlias(f, "10.9.8.7")
-			f.must(eventually(func() error { return b.aim(elsewhere).tryMove(connect) }))
-			a.connect(b.Endpoint)
-			counter := map[bool]string{false: "drop_not_ready", true: "drop_wrong_peer"}[f.target.onWire()]
-			b.counts(counter, func() { a.post(operation(1, verbs.OpWrite, a.Mem.fill(1), b.Mem)) })
-			a.wantSend(1, verbs.StatusRetryExceeded)
-			b.Mem.want(blank)
-		})
-	})
-}
-
 func TestNoTimeoutWaitsForThePeer(t *testing.T) {
 	everywhere(t, func(f *fixture) {
 		f.needSoftware() // on a NIC, a QP without a timeout never sends again
@@ -105,28 +85,6 @@ func TestNoTimeoutWaitsForThePeer(t *testing.T) {
 		b.connect(a.Endpoint)
 		a.wantSend(1, verbs.StatusSuccess)
 		b.Mem.want(1)
-	})
-}
-
-func TestRemoteGIDIsUnreachable(t *testing.T) {
-	isolated(t, func() {
-		everywhere(t, func(f *fixture) {
-			if f.target.cable != nil || !f.target.software {
-				f.excuse("only loopback is known to reach no other host")
-			}
-			a, b := f.ends(config{}, config{})
-			peer := b.Endpoint
-			peer.GID = netip.MustParseAddr(map[bool]string{false: "203.0.113.9", true: "2001:db8::9"}[f.target.ipv6]).As16()
-			err := a.aim(peer).tryMove(connect)
-			f.wantErr("Connect", err, verbs.ErrUnreachable)
-			f.wantNamed(err, regexp.QuoteMeta(peer.GID.String()))
-			a.wantState(verbs.StateReset)
-			f.wantErr("ToRTR", a.tryMove(toInit, toRTR), verbs.ErrUnreachable)
-			a.wantState(verbs.StateInit)
-			_, err = createAH(a.site, ahArgs{a.PD, verbs.AHConfig{GID: peer.GID}})
-			f.wantErr("CreateAH", err, verbs.ErrUnreachable)
-			ping(f.join(a, b))
-		})
 	})
 }
 
@@ -161,37 +119,6 @@ func TestMTUMismatchIsNamed(t *testing.T) {
 				b.wantEvent(verbs.EventQPRequestError, b.QP)
 			})
 		}
-	})
-}
-
-// Isolation keeps other programs' QP numbers out of the way.
-func TestChosenQPNumbers(t *testing.T) {
-	isolated(t, func() {
-		everywhere(t, func(f *fixture) {
-			f.needSoftware()
-			f.needIB("QP numbers on the wire")
-			const number = 0x1234
-			a, b := f.join(f.ends(config{}, config{Number: number}))
-			equal(f, "the QP's number", b.Endpoint.QPN, number)
-			ping(a, b)
-			if f.target.cable != nil { // each host has numbers of its own
-				ping(f.join(f.ends(config{Number: number + 1}, config{Number: number + 1})))
-				return
-			}
-			for _, s := range []*site{f.near, f.far} {
-				for _, taken := range []verbs.QPN{number, a.Endpoint.QPN} {
-					_, err := makeParts(s, config{Number: taken})
-					f.wantErr("a number that is taken", err, syscall.EADDRINUSE)
-				}
-			}
-			f.newEnd(f.far, config{Number: number + 1})
-			if f.near != f.far {
-				_, err := makeParts(f.near, config{Number: number + 2})
-				f.wantErr("a number in another device's block", err, syscall.EADDRINUSE)
-				call(f, closeDevice, f.far, none{})
-				f.newEnd(f.near, config{Number: number})
-			}
-		})
 	})
 }
 

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && tools
 
 package conformance
 
@@ -10,19 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 )
-
-// smoke moves short and long messages in every way.
-func smoke(f *fixture) {
-	f.eachMemory(func(f *fixture) {
-		a, b := f.pair(config{Size: mib})
-		for _, op := range bulkOps {
-			for _, size := range []int{8, 5000, mib} {
-				transfer(op, a.Mem.first(size), b.Mem.first(size), size+int(op))
-			}
-		}
-		oneSided(b, a)
-	})
-}
 
 var (
 	forbidTracing = define(func(*node, none) (none, error) {

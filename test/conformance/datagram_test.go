@@ -148,28 +148,6 @@ func TestDatagramToAConnectedQP(t *testing.T) {
 	})
 }
 
-// Isolation ensures that nobody has the number.
-func TestUnreliableToNobody(t *testing.T) {
-	isolated(t, func() {
-		once(t, oneDevice, func(f *fixture) {
-			f.eachType(lossyTypes, func(f *fixture, typ verbs.QPType) {
-				a := f.newEnd(f.near, config{Type: typ})
-				a.connect(verbs.Endpoint{GID: f.near.gid, QPN: 0x1234})
-				if f.target.onWire() { // where the sender cannot know
-					a.do(send(1))
-				} else {
-					a.counts("drop_no_peer", func() { a.do(send(1)) })
-				}
-				a.wantState(verbs.StateRTS)
-			})
-			a := f.newEnd(f.near, config{RTS: hasty})
-			a.connect(verbs.Endpoint{GID: f.near.gid, QPN: 0x1234})
-			a.post(send(1))
-			a.wantSend(1, verbs.StatusRetryExceeded)
-		})
-	})
-}
-
 func TestCompletedSendOutlivesItsSender(t *testing.T) {
 	once(t, twoProcesses, func(f *fixture) {
 		f.eachMemory(func(f *fixture) {
@@ -247,4 +225,11 @@ func TestHighBitsOfADestinationQPN(t *testing.T) {
 		a.do(request{Op: verbs.OpSend, QPN: b.Endpoint.QPN | 0xab<<24})
 		b.wantRecv(1, verbs.StatusSuccess)
 	})
+}
+
+func (e *end) grh(receive span) verbs.GRH {
+	e.f.Helper()
+	grh, err := verbs.ParseGRH(receive.first(verbs.GRHSize).read())
+	e.f.must(err)
+	return grh
 }

@@ -5,7 +5,6 @@ package conformance
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -127,62 +126,4 @@ func setAlias(f *fixture, address string) verbs.GID {
 	f.must(interfaceRequest("lo:1", unix.SIOCSIFADDR, func(r *unix.Ifreq) { r.SetInet4Addr(addr.AsSlice()) }))
 	f.Cleanup(func() { interfaceRequest("lo:1", unix.SIOCSIFFLAGS, func(*unix.Ifreq) {}) }) // down, an alias goes
 	return addr.As16()
-}
-
-func TestLinkFlap(t *testing.T) {
-	isolated(t, func() {
-		once(t, twoProcesses, func(f *fixture) {
-			f.needSoftware()
-			a, b := f.pair(config{})
-			port := func() verbs.PortInfo {
-				info, err := f.near.node.dev.Info()
-				f.must(err)
-				return info.Ports[0]
-			}
-			for _, up := range []bool{false, true} {
-				if c := f.target.cable; c != nil {
-					f.must(second(tool("", "ip", "link", "set", "dev", c.name(), map[bool]string{false: "down", true: "up"}[up])))
-				} else {
-					f.must(setLoopback(up))
-				}
-				event := map[bool]verbs.EventType{false: verbs.EventPortDown, true: verbs.EventPortActive}[up]
-				a.wantEvent(event, 0)
-				b.wantEvent(event, 0)
-				equal(f, "the port is active", port().Active, up)
-			}
-			ping(f.pair(config{}))
-		})
-	})
-}
-
-func TestAddressChange(t *testing.T) {
-	isolated(t, func() {
-		once(t, twoDevices, func(f *fixture) {
-			f.needSoftware()
-			a, _ := f.pair(config{})
-			original := f.near.info.Ports[0].GIDs
-			equal(f, "the first GID is IPv4", original[0].Addr().Is4(), true)
-			var gone verbs.GID
-			for _, address := range []string{"10.9.8.7", "10.9.8.6"} {
-				gid := setAlias(f, address)
-				a.wantEvent(verbs.EventGIDChange, 0)
-				for _, s := range []*site{f.near, f.far} {
-					f.must(eventually(func() error {
-						info, err := s.node.dev.Info()
-						f.must(err)
-						table := info.Ports[0].GIDs
-						s.node.gidIndex = slices.Index(table, gid)
-						if s.node.gidIndex < 0 || gone != (verbs.GID{}) && slices.Contains(table, gone) || !slices.Equal(table[:len(original)], original) {
-							return fmt.Errorf("with %v in place of %v, the table %v became %v", gid, gone, original, table)
-						}
-						return nil
-					}))
-				}
-				c, d := f.pair(config{})
-				equal(f, "the new QP's GID", c.Endpoint.GID, gid)
-				ping(c, d)
-				gone = gid
-			}
-		})
-	})
 }

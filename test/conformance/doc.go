@@ -1,6 +1,6 @@
 // Package conformance checks that a device behaves as package verbs says. It holds
-// only tests, which use only the public API and need no privileges. They run in user
-// and network namespaces of their own, and need the programs ip and nft.
+// only tests, which use only the public API and need no privileges. The cases that need
+// namespaces, or the programs ip and nft, have the build tag tools.
 //
 // A case is written once, against two ends of a connection, and runs
 //
@@ -14,8 +14,8 @@
 // the cases crosses namespaces or the relay, and the costly ones are cut short on the
 // wire. These run everything, and everything on one target:
 //
-//	go test ./test/conformance -timeout 1h -args -all
-//	go test ./test/conformance -run '/^veth1500-loss5$' -args -all
+//	go test -tags tools ./test/conformance -timeout 1h -args -all
+//	go test -tags tools ./test/conformance -run '/^veth1500-loss5$' -args -all
 //
 // Under the race detector the sample is smaller still: a case runs in one topology on
 // each path, and a costly one on one path. Package inlab runs the suite on the kernel's

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && tools
 
 package conformance
 
@@ -8,23 +8,6 @@ import (
 
 	"github.com/weft/weft/verbs"
 )
-
-// A seat says where a process is, and which paths it has.
-type seat struct {
-	shm    bool
-	abroad bool // beyond the cable
-}
-
-func (f *fixture) spawnAt(s seat) *site {
-	c := child{env: []string{"WEFT_SHM=" + map[bool]string{false: "off", true: "on"}[s.shm]}}
-	if s.abroad {
-		return f.spawnSite(c)
-	}
-	return f.spawnNear(c)
-}
-
-// seated is the topology of a case that starts its own processes.
-var seated = topology{"seated", true, func(*fixture) (near, far *site) { return nil, nil }}
 
 // A seating is a set of processes that form a group.
 type seating struct {
@@ -144,13 +127,6 @@ func announce(from *end, group verbs.GID, hearers ...*end) {
 		e.Mem.at(verbs.GRHSize, 200).want(int(r.Imm))
 		equal(f, "the header", e.grh(e.Mem), verbs.GRH{Source: from.site.gid, Dest: group, HopLimit: 64})
 	}
-}
-
-func (e *end) grh(receive span) verbs.GRH {
-	e.f.Helper()
-	grh, err := verbs.ParseGRH(receive.first(verbs.GRHSize).read())
-	e.f.must(err)
-	return grh
 }
 
 // wantNoMore checks that nothing came to the ends but what they have taken. Whatever

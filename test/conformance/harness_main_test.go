@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/test/netns"
 )
 
 const (
@@ -21,6 +23,7 @@ const (
 	envKernel   = "CONFORMANCE_KERNEL"   // as -kernel
 	envServe    = "CONFORMANCE_SERVE"    // the process is a site
 	envHost     = "CONFORMANCE_HOST"     // names the network namespace that the suite has left
+	envCables   = "CONFORMANCE_CABLES"   // the sample crosses the cables
 	envIsolated = "CONFORMANCE_ISOLATED" // the process runs one test, in namespaces of its own
 )
 
@@ -37,6 +40,9 @@ func TestMain(m *testing.M) {
 		if err = chooseKernelTarget(); err == nil {
 			os.Exit(m.Run())
 		}
+	case os.Getenv(envHost) == "" && netns.InPlace():
+		clearSettings()
+		os.Exit(m.Run())
 	case os.Getenv(envHost) == "":
 		err = leaveHost()
 	default:
@@ -53,6 +59,14 @@ func TestMain(m *testing.M) {
 	os.Exit(0)
 }
 
+func clearSettings() {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "WEFT_") {
+			os.Unsetenv(name)
+		}
+	}
+}
+
 // leaveHost runs the suite again in a network namespace of its own, where UDP port
 // 4791 is free, and from which no packet escapes.
 func leaveHost() error {
@@ -60,11 +74,7 @@ func leaveHost() error {
 	if err != nil {
 		return err
 	}
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "WEFT_") {
-			os.Unsetenv(name)
-		}
-	}
+	clearSettings()
 	cmd := child{env: []string{envHost + "=" + host}, namespaces: unix.CLONE_NEWNET}.command(os.Args[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Start(); err != nil {

@@ -123,6 +123,9 @@ func (t target) runs(test *testing.T, topology topology) bool {
 		}
 		name, _, _ := strings.Cut(test.Name(), "/")
 		sampled := slices.Contains(map[bool][]string{false: sample, true: streamSample}[t.iwarp()], name)
+		if t.cable != nil && os.Getenv(envCables) == "" {
+			sampled = false
+		}
 		return topology.apart && (*all || sampled) // a process is in one namespace
 	}
 	return *all || topology.apart || !t.onWire() || !t.variant

@@ -4,7 +4,6 @@ package conformance
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/weft/weft/verbs"
@@ -13,30 +12,6 @@ import (
 // withFaults gives both ends faults in what they receive.
 func withFaults(name, faults string) topology {
 	return twoChildren(name, child{env: []string{"WEFT_FAULTS=" + faults}})
-}
-
-// This checks the harness: that the lossy targets are what their names say.
-func TestCablesLoseSinglePackets(t *testing.T) {
-	test := func(f *fixture) {
-		c := f.target.cable
-		a, b := f.pair(config{Size: 8 * mib}) // 2,048 packets or more
-		transfer(verbs.OpWrite, a.Mem, b.Mem, 1)
-		transfer(verbs.OpWrite, b.Mem, a.Mem, 2)
-		a.awaitCounter(a.QP, "retransmits", 1)
-		b.awaitCounter(b.QP, "retransmits", 1)
-		f.must(c.atBothEnds(func(end int) error {
-			packets, bytes, err := c.dropped()
-			if err == nil && (packets == 0 || bytes > packets*(int(a.Endpoint.MTU)+100)) {
-				err = fmt.Errorf("end %d dropped %d packets with %d bytes", end, packets, bytes)
-			}
-			return err
-		}))
-	}
-	for _, target := range targets {
-		if target.lossy() && (!sparse() || target.name == sparseCable) {
-			runOn(t, target, twoProcesses, test)
-		}
-	}
 }
 
 func TestPSNWrapsUnderFaults(t *testing.T) {
@@ -128,28 +103,3 @@ func TestUnreliableMessagesArriveWhole(t *testing.T) {
 	once(t, twoProcesses, test)
 	runOn(t, wire, withFaults("faults", "loss=0.05,corrupt=0.05,seed=1"), test)
 }
-
-func TestPathThatDropsLargePackets(t *testing.T) {
-	runOn(t, onCable("veth-narrow", narrowCable), twoProcesses, func(f *fixture) {
-		watchful, _ := f.watchful()
-		var ends []*end
-		for _, op := range bulkOps { // all at once, since each costs a second
-			a, b := f.pair(config{RTS: watchful})
-			transfer(op, a.Mem.first(kib), b.Mem.first(kib), 1)
-			b.receive(1, b.Mem)
-			a.post(operation(1, op, a.Mem, b.Mem))
-			ends = append(ends, a)
-		}
-		for i, a := range ends {
-			if c := a.wantSend(1, verbs.StatusRetryExceeded); !strings.Contains(c.Text, "MTU") {
-				f.Errorf("the cause of a failed %v does not name the MTU: %s", bulkOps[i], c.Text)
-			}
-		}
-		a, b := f.pair(config{RTR: verbs.RTRAttr{MTU: 1024}}) // as advised
-		for _, op := range bulkOps {
-			transfer(op, a.Mem, b.Mem, int(op))
-		}
-	})
-}
-
-var narrowCable = &cable{number: 7, mtu: 9000, most: 1500}

@@ -167,7 +167,7 @@ func TestOneProcessor(t *testing.T) {
 		if !target.variant && target.runs(t, twoProcesses) {
 			t.Run(target.name, func(t *testing.T) {
 				c := child{env: []string{"GOMAXPROCS=1"}}
-				if target.software {
+				if target.cable != nil {
 					c.namespaces = unix.CLONE_NEWNET
 				}
 				rerun(t, c, cases+"/^"+target.name+"$")

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/verbs"
 )
 
@@ -173,8 +172,7 @@ func TestBuffersChangeInFlight(t *testing.T) {
 		defer done.Store(true)
 		scribbler.Go(func() {
 			for i := 0; !done.Load(); i++ {
-				scribble := []byte{byte(i), byte(i >> 8), byte(i >> 16)}
-				sys.Move(buffers[i%2][i*4099%(255*kib):][:len(scribble)], scribble)
+				buffers[i%2][i*4099%(256*kib)]++
 			}
 		})
 		for range 50 {

@@ -273,3 +273,16 @@ func TestEmptyRegion(t *testing.T) {
 		f.must(empty.Close())
 	})
 }
+
+// smoke moves short and long messages in every way.
+func smoke(f *fixture) {
+	f.eachMemory(func(f *fixture) {
+		a, b := f.pair(config{Size: mib})
+		for _, op := range bulkOps {
+			for _, size := range []int{8, 5000, mib} {
+				transfer(op, a.Mem.first(size), b.Mem.first(size), size+int(op))
+			}
+		}
+		oneSided(b, a)
+	})
+}

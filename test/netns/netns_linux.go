@@ -11,30 +11,68 @@ import (
 
 const envIsolated = "WEFT_TEST_ISOLATED"
 
-// Main is a TestMain. The tests are root in their namespaces, and have lo up.
-func Main(m *testing.M) { isolate(m, true) }
-
-// MainAsRoot is Main without the user namespace, for what needs the real root.
-func MainAsRoot(m *testing.M) { isolate(m, false) }
-
-func isolate(m *testing.M, user bool) {
-	if os.Getenv(envIsolated) != "" {
-		IP("link set lo up")
+// Main is a TestMain. The tests are root in their namespaces, if they get any, and have lo up.
+func Main(m *testing.M) {
+	runIfIsolated(m)
+	if InPlace() {
 		os.Exit(m.Run())
 	}
-	for _, name := range []string{"WEFT_SHM", "WEFT_DEVICE", "WEFT_FAULTS", "WEFT_PATIENCE", "WEFT_IWARP", "WEFT_XDP"} {
+	cmd := Self(envIsolated+"=1", os.Args[1:]...)
+	unshare(cmd)
+	await(cmd)
+}
+
+// MainAsRoot is Main without the user namespace, for what needs the real root.
+func MainAsRoot(m *testing.M) {
+	runIfIsolated(m)
+	cmd := Self(envIsolated+"=1", os.Args[1:]...)
+	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET
+	await(cmd)
+}
+
+// runIfIsolated returns only in the first process, and clears the user's settings there.
+func runIfIsolated(m *testing.M) {
+	if os.Getenv(envIsolated) != "" {
+		if err := raiseLoopback(); err != nil {
+			fail(err)
+		}
+		os.Exit(m.Run())
+	}
+	for _, name := range []string{"WEFT_SHM", "WEFT_DEVICE", "WEFT_FAULTS", "WEFT_IWARP", "WEFT_XDP", "WEFT_PATIENCE", "WEFT_PCAP"} {
 		os.Unsetenv(name)
 	}
-	cmd := Self(envIsolated+"=1", os.Args[1:]...)
+}
+
+func await(cmd *exec.Cmd) {
 	cmd.Stdout = os.Stdout
-	if cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET; user {
-		cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
-		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
-		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
-	}
 	if err := cmd.Run(); err != nil {
-		fmt.Fprintln(os.Stderr, "the tests, in their namespaces:", err)
-		os.Exit(1)
+		fail(err)
+	}
+}
+
+func fail(err error) {
+	fmt.Fprintln(os.Stderr, "the tests, in their namespaces:", err)
+	os.Exit(1)
+}
+
+// Run is Main for one test, which it starts again in a new process.
+func Run(t *testing.T, test func()) {
+	if os.Getenv(envIsolated) != "" {
+		if err := raiseLoopback(); err != nil {
+			t.Fatal(err)
+		}
+		test()
+		return
+	}
+	if InPlace() {
+		test()
+		return
+	}
+	cmd := Self(envIsolated+"=1", "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$", "-test.timeout", "5m")
+	cmd.Args[0], cmd.Stderr = os.Args[0], nil
+	unshare(cmd)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("in its namespaces: %v\n%s", err, out)
 	}
 }
 
@@ -55,7 +93,7 @@ func NFT(commands ...string) { script("nft", "-f", commands) }
 // script runs a program that may be missing from an ordinary user's PATH.
 func script(name, flag string, commands []string) {
 	if os.Getenv(envIsolated) == "" {
-		panic("netns: the tests are not isolated: call Main")
+		panic("netns: the tests are not isolated: call Main, and give the test the build tag tools")
 	}
 	program, err := exec.LookPath(name)
 	if err != nil {

@@ -87,7 +87,7 @@ func build(dir string) error {
 	for _, args := range [][]string{
 		{"make", "BIN=" + dir},
 		{"go", "build", "-o", dir, "./examples/hello"},
-		{"go", "test", "-c", "-o", dir, "./test/conformance", "./rdmanet", "./cm"},
+		{"go", "test", "-tags", "tools", "-c", "-o", dir, "./test/conformance", "./rdmanet", "./cm"},
 		{"cp", self, filepath.Join(dir, "sandbox.test")},
 		{"chmod", "-R", "a+rX", dir},
 	} {

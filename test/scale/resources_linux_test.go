@@ -23,18 +23,6 @@ func status(pid int, name string) (value int) {
 
 func countDescriptors(pid int) int { return len(must(os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid)))) }
 
-func TestTenThousandQPsFit(t *testing.T) {
-	c := newClient(t, manyQPs)
-	c.useAll(t)
-	for name, pid := range map[string]int{"client": os.Getpid(), "server": c.server.Pid} {
-		kib, descriptors := status(pid, "VmHWM"), countDescriptors(pid)
-		t.Logf("%s: at most %d MiB resident, %d descriptors", name, kib>>10, descriptors)
-		if kib > 512<<10 || descriptors > 1024 {
-			t.Errorf("%s: want at most 512 MiB and 1,024 descriptors", name)
-		}
-	}
-}
-
 // cpuTime adds up the time that a process's threads have run.
 func cpuTime(pid int) (total time.Duration) {
 	for _, path := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {

@@ -11,36 +11,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
 )
 
 const (
-	envIsolated = "WEFT_TEST_ISOLATED"
-	envEchoTo   = "WEFT_TEST_ECHO_TO" // the endpoint that a child serves
+	envEchoTo = "WEFT_TEST_ECHO_TO" // the endpoint that a child serves
 
 	maxMessage = 100_000
 	patience   = 30 * time.Second
 )
 
-// TestMain runs the tests in a network namespace of their own, where the port is free.
 func TestMain(m *testing.M) {
-	switch {
-	case os.Getenv(envEchoTo) != "":
-		echo(os.Getenv(envEchoTo))
-	case os.Getenv(envIsolated) != "":
-		check(exec.Command("ip", "link", "set", "lo", "up").Run())
-		os.Exit(m.Run())
-	default:
-		cmd := self(envIsolated + "=1")
-		cmd.Stdout = os.Stdout
-		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET
-		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
-		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
-		if err := cmd.Run(); err != nil {
-			fmt.Println(err)
-			os.Exit(1)
-		}
+	if to := os.Getenv(envEchoTo); to != "" {
+		echo(to)
+		return
 	}
+	netns.Main(m)
 }
 
 func self(env string) *exec.Cmd {

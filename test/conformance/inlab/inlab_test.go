@@ -48,7 +48,7 @@ func TestKernelDevices(t *testing.T) {
 	var booted error
 	var boot sync.WaitGroup
 	boot.Go(func() { booted = l.Up() })
-	built := lab.Steps([]string{"env", "CGO_ENABLED=1", "GOEXPERIMENT=cgocheck2", "go", "test", "-vet=off", "-c", "-o", suite, ".."})
+	built := lab.Steps([]string{"env", "CGO_ENABLED=1", "GOEXPERIMENT=cgocheck2", "go", "test", "-vet=off", "-tags", "tools", "-c", "-o", suite, ".."})
 	boot.Wait()
 	if err := errors.Join(built, booted); err != nil {
 		t.Fatal(err)

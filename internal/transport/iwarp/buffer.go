@@ -3,10 +3,10 @@ package iwarp
 import wire "github.com/weft/weft/internal/wire/iwarp"
 
 const (
-	// bufferSize holds four of the longest FPDUs, and a Terminate.
-	bufferSize = 4*wire.MaxSize + terminateRoom
+	// bufferSize holds two of the longest FPDUs, and a Terminate.
+	bufferSize = 2*wire.MaxSize + terminateRoom
 	// spareBuffers is how many a host keeps. An idle conn has none.
-	spareBuffers = 8
+	spareBuffers = 16
 
 	terminateRoom = wire.MaxHeaderSize + wire.MaxTerminateSize + wire.MaxTrailerSize
 )

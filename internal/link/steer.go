@@ -158,15 +158,15 @@ func (s *share) owns(key Key) bool {
 	return ok
 }
 
-// read returns the registry. Without /proc a member sees only itself, and sharing
+// read returns the registry. If it cannot list names, a member sees only itself, and sharing
 // rests on forwarding.
 func (s *share) read() registry {
-	table, _ := sys.UnixSockets()
-	r := s.names.parse(table)
+	r := parseRegistry(sys.ListenersQuickly(string(s.names)))
 	r.members[s.id] = s.index
 	for key := range s.claims {
 		r.owners[key] = s.id
 	}
+	s.members = len(r.members)
 	return r
 }
 

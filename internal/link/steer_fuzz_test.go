@@ -2,38 +2,28 @@ package link
 
 import (
 	"bytes"
-	"net/netip"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/sys"
 )
 
-const unixTable = `Num       RefCount Protocol Flags    Type St Inode Path
-0000000000000000: 00000002 00000000 00010000 0005 01  4711 @weft/udp1/10.0.0.1/member/3/ab
-0000000000000000: 00000002 00000000 00010000 0005 01  4712 @weft/udp1/10.0.0.1/member/1/ab
-0000000000000000: 00000002 00000000 00010000 0005 01  4713 @weft/udp1/10.0.0.1/owner/10000040/ab
-0000000000000000: 00000002 00000000 00010000 0005 01  4714 @weft/udp1/10.0.0.1/key/10000040
-0000000000000000: 00000003 00000000 00000000 0005 02     0 @weft/udp1/10.0.0.1/member/0/cd
-0000000000000000: 00000002 00000000 00010000 0005 01  4715 @weft/udp1/10.0.0.11/member/0/ef
-0000000000000000: 00000002 00000000 00010000 0005 01  4716 @weft/udp1/10.0.0.1/member/x/12
-`
+const someNames = "member/3/ab member/1/ab owner/10000040/ab key/10000040 member/x/12"
 
-var tableNames = namesFor(netip.MustParseAddr("10.0.0.1"), 2)
-
-func TestRegistryHoldsTheListenersOfOneAddress(t *testing.T) {
+func TestRegistryHoldsMembersAndOwners(t *testing.T) {
 	want := registry{members: map[memberID]index{0xab: 1}, owners: map[Key]memberID{BlockKey(0x10000): 0xab}}
-	if got := tableNames.parse([]byte(unixTable)); !reflect.DeepEqual(got, want) {
+	if got := parseRegistry(strings.Fields(someNames)); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func FuzzRegistry(f *testing.F) {
-	f.Add([]byte(unixTable))
+	f.Add([]byte(someNames))
 	f.Fuzz(func(t *testing.T, table []byte) {
 		const kernelLimit = 4096
-		code := program(tableNames.parse(table))
+		code := program(parseRegistry(strings.Fields(string(table))))
 		if len(code) > kernelLimit {
 			t.Fatalf("%d instructions", len(code))
 		}

@@ -25,24 +25,32 @@ const (
 	checkInterval = 200 * time.Millisecond
 	// searchInterval spaces the searches that forwarded packets cause.
 	searchInterval = 20 * time.Millisecond
+	// smallGroup is the size up to which a search tries every index. With each so many
+	// members the intervals grow, so that the group's probes do not.
+	smallGroup = 32
+	// mostExcuses is how many alarms an answer may spend behind other packets.
+	mostExcuses = 4
 	// searchMargin allows for dying members, whose names can go before their sockets.
 	searchMargin = 2
 )
 
 // A probe is a base transport header with a manufacturer's opcode, QP 0, which RoCE
-// does not have, and an index for a PSN. A nonce and room for a CRC follow.
+// does not have, and an index for a PSN. Its round and room for a CRC follow.
 const (
 	probeWord    = 0xff00ffff
 	probeIndexAt = 8
-	probeNonceAt = ib.BTHSize
-	probeSize    = probeNonceAt + 8 + ib.ICRCSize
+	probeRoundAt = ib.BTHSize
+	probeSize    = probeRoundAt + 8 + ib.ICRCSize
 )
 
-func makeProbe(i index, nonce uint64) []byte {
+// round numbers a member's sets of probes. It starts at random, which tells them from those of others.
+type round uint64
+
+func makeProbe(i index, r round) []byte {
 	probe := make([]byte, probeSize)
 	binary.BigEndian.PutUint32(probe, probeWord)
 	binary.BigEndian.PutUint32(probe[probeIndexAt:], uint32(i))
-	binary.BigEndian.PutUint64(probe[probeNonceAt:], nonce)
+	binary.BigEndian.PutUint64(probe[probeRoundAt:], uint64(r))
 	return probe
 }
 
@@ -57,36 +65,61 @@ type locator struct {
 	alarm     sys.FD
 	alarmSet  bool
 
-	nonce      uint64 // of the latest probes
-	unanswered bool   // none of them has come back
-	searched   time.Time
-	doubted    bool // a search is owed
-	unsettled  bool // an install is owed
+	members int // when the registry was last read
+
+	// An answer counts even if later probes are on their way, or a member that is slow to
+	// read would never learn from any.
+	sent, answered round // the latest of each
+	excuses        int   // alarms that the latest round has outlasted
+	searchedInVain bool  // nothing has come back since the last search began
+
+	searched  time.Time
+	doubted   bool // a search is owed
+	unsettled bool // an install is owed
 }
 
 // findPlace publishes a new member's index.
 func (s *share) findPlace() error {
+	s.sent = round(random64() >> 1)
+	s.answered = s.sent
 	r := s.read()
 	if len(r.members) > maxMembers {
 		return fmt.Errorf("the address has its limit of %d open devices; close some, or use another address: %w", maxMembers, syscall.ENOSPC)
 	}
-	// This is right unless others come or go just now.
-	if err := s.publish(index(len(r.members) - 1)); err != nil {
-		return err
+	if len(r.members) == 1 {
+		if err := s.publish(0); err != nil {
+			return err
+		}
+		return s.announce(r)
 	}
-	r.members[s.id] = s.index
-	if err := s.announce(r); err != nil || len(r.members) == 1 {
+	// Counting the members would mislead those who come at the same time, and each wrong
+	// index would cost all its rivals a search. Probes need a program, though any will do.
+	if err := s.announce(r); err != nil {
 		return err
 	}
 	s.search(r)
+	s.takeFirstProbes()
 	return nil
+}
+
+// takeFirstProbes takes the probes that have come before any other packet. Loopback mostly
+// delivers at once, so a new member is steered to even if it then stops.
+func (s *share) takeFirstProbes() {
+	fd, buffer := s.data.FD(), make([]byte, probeSize+1)
+	for range maxMembers {
+		if !isProbe(buffer[:fd.PeekMessage(buffer)]) {
+			return
+		}
+		fd.ReadMessage(buffer)
+		s.takeProbe(buffer[:probeSize])
+	}
 }
 
 // publish changes the index in the member's name. A connection to that name is a poke.
 func (s *share) publish(i index) error {
 	fd, err := s.listen(s.names.member(s.id, i), func(conn sys.FD) {
 		conn.Close()
-		s.search(s.read())
+		s.doubt()
 	})
 	if err != nil {
 		return err
@@ -114,46 +147,69 @@ func (s *share) pokeRivals(r registry) {
 	}
 }
 
-// doubt is called when a packet has come by way of another member.
+// doubt is called when a packet has come by way of another member, or a poke.
 func (s *share) doubt() {
 	s.doubted, s.unsettled = true, true
 	s.setAlarm()
-	if time.Since(s.searched) >= searchInterval {
+	if !s.unanswered() && time.Since(s.searched) >= s.stretch(searchInterval) {
 		r := s.read()
 		s.install(r)
 		s.search(r)
 	}
 }
 
-// search probes every index that the member can have.
+func (s *share) unanswered() bool { return s.answered != s.sent }
+
+// stretch fits an interval to the size of the group.
+func (s *share) stretch(interval time.Duration) time.Duration {
+	return interval * time.Duration(1+min(s.members, maxMembers)/smallGroup)
+}
+
+// search probes the indices that the member can have. Each probe wakes somebody, so in a large
+// group it first leaves out those that one other member has published.
 func (s *share) search(r registry) {
-	s.searched, s.doubted = time.Now(), false
-	s.probe(0, index(min(len(r.members), maxMembers)-1+searchMargin))
-	s.setAlarm()
+	holders := map[index]int{}
+	if len(r.members) > smallGroup && !s.searchedInVain {
+		for _, i := range r.members {
+			holders[i]++
+		}
+	}
+	var candidates []index
+	for i := range index(min(len(r.members), maxMembers) + searchMargin) {
+		if holders[i] != 1 || i == s.index {
+			candidates = append(candidates, i)
+		}
+	}
+	s.searched = time.Now()
+	s.doubted, s.searchedInVain = false, true
+	s.probe(candidates...)
 }
 
 // probe sends from a new port each time, so that the hash cannot keep returning a
 // probe for an index that has gone.
-func (s *share) probe(first, last index) {
-	s.nonce, s.unanswered = random64(), true
+func (s *share) probe(indices ...index) {
+	s.sent++
+	s.excuses = 0
+	s.setAlarm()
 	socket, err := sys.EphemeralUDP(s.local, s.ifindex)
 	if err != nil {
 		return
 	}
 	defer socket.Close()
 	to := sys.Envelope{Peer: s.local.As16(), Port: ib.UDPPort, TrafficClass: sys.DefaultTrafficClass}
-	for i := first; i <= last; i++ {
-		socket.Send(&to, makeProbe(i, s.nonce))
+	for _, i := range indices {
+		socket.Send(&to, makeProbe(i, s.sent))
 	}
 }
 
 func (s *share) takeProbe(probe []byte) {
-	if binary.BigEndian.Uint64(probe[probeNonceAt:]) != s.nonce {
+	of := round(binary.BigEndian.Uint64(probe[probeRoundAt:]))
+	if of < s.answered || of > s.sent {
 		return
 	}
 	i := index(binary.BigEndian.Uint32(probe[probeIndexAt:]))
-	moved := i < s.index || i > s.index && s.unanswered
-	s.unanswered = false
+	moved := i < s.index || i > s.index && of > s.answered
+	s.answered, s.searchedInVain = of, false
 	if !moved {
 		return
 	}
@@ -161,7 +217,9 @@ func (s *share) takeProbe(probe []byte) {
 		s.doubted = true
 	} else {
 		r := s.read()
-		s.announce(r)
+		if len(s.claims) > 0 { // or the program does not name this member
+			s.announce(r)
+		}
 		s.pokeRivals(r)
 	}
 	s.setAlarm()
@@ -169,7 +227,7 @@ func (s *share) takeProbe(probe []byte) {
 
 func (s *share) setAlarm() {
 	if !s.alarmSet {
-		s.alarm.SetAlarm(checkInterval)
+		s.alarm.SetAlarm(s.stretch(checkInterval))
 		s.alarmSet = true
 	}
 }
@@ -184,11 +242,13 @@ func (s *share) onAlarm() arrival {
 		s.install(s.read())
 	}
 	switch {
-	case s.doubted || s.unanswered:
+	case s.unanswered() && s.excuses < mostExcuses && s.data.FD().Waiting():
+		s.excuses++
+		s.setAlarm()
+	case s.doubted || s.unanswered():
 		s.search(s.read())
 	case s.index > 0:
-		s.probe(s.index, s.index)
-		s.setAlarm()
+		s.probe(s.index)
 	}
 	return arrival{}
 }

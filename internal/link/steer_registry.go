@@ -1,7 +1,6 @@
 package link
 
 import (
-	"bytes"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -42,15 +41,11 @@ type registry struct {
 	owners  map[Key]memberID
 }
 
-// parse reads the registry from the text of /proc/net/unix.
-func (n names) parse(table []byte) registry {
+// parseRegistry reads the names of an address, less their prefix.
+func parseRegistry(names []string) registry {
 	r := registry{members: map[memberID]index{}, owners: map[Key]memberID{}}
-	prefix := []byte(" @" + n)
-	for line := range bytes.Lines(table) {
-		// A connection shows its listener's name, but not the flag that it listens.
-		if columns, name, ok := bytes.Cut(line, prefix); ok && bytes.Contains(columns, []byte(" 00010000 0005 ")) {
-			r.add(strings.TrimSuffix(string(name), "\n"))
-		}
+	for _, name := range names {
+		r.add(name)
 	}
 	return r
 }

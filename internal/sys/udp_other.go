@@ -39,3 +39,6 @@ func (FD) Readable() FD                    { return NoFD }
 func (FD) Exclude(FD)                      {}
 func (FD) SetBacklog(int)                  {}
 func (FD) SetAlarm(time.Duration)          {}
+func (FD) PeekMessage([]byte) int          { return 0 }
+
+func ListenersQuickly(string) []string { return nil }

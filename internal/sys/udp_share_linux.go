@@ -63,3 +63,9 @@ func (fd FD) ReadMessage(buf []byte) (int, error) {
 	n, err := unix.Read(int(fd), buf)
 	return n, fd.readError(n, err)
 }
+
+// PeekMessage copies the start of the next message, which stays, and returns how much that is.
+func (fd FD) PeekMessage(buf []byte) int {
+	n, _, _ := unix.Recvfrom(int(fd), buf, unix.MSG_PEEK)
+	return max(n, 0)
+}

@@ -13,9 +13,10 @@ type Option struct {
 }
 
 // WithSharedMemory, given false, makes the device reach even this host by the
-// wire (WEFT_SHM=off).
+// wire (WEFT_SHM=off). Given true, it keeps shared memory in spite of [WithPcap]
+// and [WithFaults] (WEFT_SHM=on).
 func WithSharedMemory(on bool) Option {
-	return Option{func(o *provider.Options) { o.NoShm = !on }}
+	return Option{func(o *provider.Options) { o.NoShm, o.KeepShm = !on, on }}
 }
 
 // WithXDP, given false, makes raw packet QPs use AF_PACKET even where they could use AF_XDP
@@ -25,14 +26,15 @@ func WithXDP(on bool) Option {
 }
 
 // WithPcap records the device's packets in a file that Wireshark reads
-// (WEFT_PCAP). "%p" in the path stands for the process ID. What goes through
-// shared memory is no packet, and is not recorded.
+// (WEFT_PCAP). "%p" in the path stands for the process ID. Shared memory has no
+// packets, so the device takes the wire, unless [WithSharedMemory] says otherwise.
 func WithPcap(path string) Option {
 	return Option{func(o *provider.Options) { o.Pcap = path }}
 }
 
 // WithFaults injects faults into the packets that the device receives from the
 // wire (WEFT_FAULTS), given as in "loss=0.01,seed=1". docs/wire.md has the keys.
+// The device then takes the wire, unless [WithSharedMemory] says otherwise.
 func WithFaults(faults string) Option {
 	return Option{func(o *provider.Options) { o.Faults = faults }}
 }

@@ -39,6 +39,7 @@ func Options() (provider.Options, error) {
 	o := provider.Options{Pcap: Getenv("WEFT_PCAP"), Faults: Getenv("WEFT_FAULTS"), Stats: Getenv("WEFT_STATS"), IWARP: Getenv("WEFT_IWARP")}
 	var shmErr, xdpErr, patienceErr error
 	o.NoShm, shmErr = IsOff("WEFT_SHM")
+	o.KeepShm = Getenv("WEFT_SHM") == "on"
 	o.NoXDP, xdpErr = IsOff("WEFT_XDP")
 	o.Patience, patienceErr = Patience()
 	return o, cmp.Or(shmErr, xdpErr, patienceErr)

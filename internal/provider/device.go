@@ -16,6 +16,15 @@ type Options struct {
 	DropLog             *slog.Logger
 	// Patience is the least time after which any timeout gives up on a peer. Zero changes nothing.
 	Patience time.Duration
+	// KeepShm says that shared memory was asked for, and so stays in spite of Pcap and Faults.
+	KeepShm bool
+}
+
+// WireOnly reports whether the device does without shared memory, which has no packets to
+// record or to harm.
+func (o *Options) WireOnly() bool {
+	needsPackets := o.Pcap != "" || o.Faults != ""
+	return o.NoShm || needsPackets && !o.KeepShm
 }
 
 // DeviceInfo describes a device.

@@ -22,7 +22,7 @@ func newDevice(info provider.DeviceInfo, options provider.Options) *device {
 		options: options, netlink: sys.NoFD, done: make(chan struct{}),
 		qps: map[provider.QPN]*qp{}, cqs: map[*cq]struct{}{}, srqs: map[*srq]struct{}{},
 	}
-	d.options.NoShm = options.NoShm || info.Transport == provider.TransportIWARP
+	d.options.NoShm = options.WireOnly() || info.Transport == provider.TransportIWARP
 	d.epoch, d.stopped = time.Now().Add(-time.Second), make(chan struct{})
 	d.Events = queue.NewEvents(d.done)
 	d.addresses.info, d.addresses.events = info, d.Events
@@ -91,6 +91,8 @@ func (d *device) openEthernet(netif string) (err error) {
 		network, frames = link.WithPcap(network, d.pcap), ethernet.WithPcap(frames, d.pcap)
 	}
 	config := roce.Config{Network: network, DropLog: d.options.DropLog, Mark: 0x574654 + uint32(os.Geteuid())}
+	d.wire.owners = newOwners(d.poller, d.addresses.isLocal)
+	config.Owners, config.Patience = d.wire.owners, d.options.Patience
 	if !d.options.NoShm {
 		config.SharedMemory = d.addresses.has
 	}
@@ -128,6 +130,9 @@ func (d *device) interfacesChanged() {
 func (d *device) release() (err error) {
 	if d.wire.transport != nil {
 		d.wire.Close()
+	}
+	if d.wire.owners != nil {
+		d.wire.owners.close()
 	}
 	if d.pcap != nil {
 		err = d.pcap.Close()

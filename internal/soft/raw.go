@@ -29,7 +29,8 @@ func (d *device) useEthernet(config roce.Config, frames ethernet.Network) {
 	config.Now, config.Wake = d.Clock, d.wake
 	mac := func() ether.MAC { return d.addresses.current().Ports[0].MAC }
 	both := ethernetHosts{roce.NewHost(config), packet.NewHost(packet.Config{Network: frames, Now: d.Clock, MAC: mac, Wake: d.wake})}
-	d.wire = wire{transport: both, roce: both.Host, frames: both.frames}
+	d.wire.transport = both
+	d.wire.roce, d.wire.frames = both.Host, both.frames
 }
 
 // ethernetHosts drives RoCE and raw packets as one transport.

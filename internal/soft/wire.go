@@ -29,6 +29,7 @@ type wire struct {
 	roce   *roce.Host // one of these is nil
 	iwarp  *iwarp.Host
 	frames *packet.Host // goes with roce
+	owners *owners      // goes with roce, unless that is simulated
 }
 
 // Active reports whether Poll has anything to look at. Shared memory asks at every poll.

@@ -64,6 +64,31 @@ func TestSharedMemoryOption(t *testing.T) {
 	})
 }
 
+func TestFaultsAndCapturesImplyTheWire(t *testing.T) {
+	runOn(t, shm, oneDevice, func(f *fixture) {
+		file := filepath.Join(f.TempDir(), "pcap")
+		wantPath := func(f *fixture, path verbs.Path, options ...verbs.Option) {
+			f.far, f.target.path = f.openSite(options...), path
+			a, b := f.pair(config{})
+			ping(a, b)
+			equal(f, "packets were sent", a.counter(a.QP, "packets_sent") > 0, path == verbs.PathRoCE)
+		}
+		f.Setenv("WEFT_SHM", "")
+		for _, option := range []verbs.Option{verbs.WithFaults("seed=1"), verbs.WithPcap(file)} {
+			wantPath(f, verbs.PathRoCE, option)
+			wantPath(f, verbs.PathShm, verbs.WithSharedMemory(true), option)
+		}
+		for variable, value := range map[string]string{"WEFT_FAULTS": "seed=1", "WEFT_PCAP": file} {
+			f.run(variable, func(f *fixture) {
+				f.Setenv(variable, value)
+				wantPath(f, verbs.PathRoCE)
+				f.Setenv("WEFT_SHM", "on")
+				wantPath(f, verbs.PathShm)
+			})
+		}
+	})
+}
+
 func TestFaultsOption(t *testing.T) {
 	eachWay(t, wire, "WEFT_FAULTS", verbs.WithFaults, "nonsense", func(f *fixture, with func(string) []verbs.Option) {
 		for faults, counter := range map[string]string{"loss=1": "faults_injected", "corrupt=1,seed=7": "drop_bad_crc"} {

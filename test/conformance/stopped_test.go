@@ -17,6 +17,9 @@ func TestPeerStopped(t *testing.T) {
 			f.excuse("the kernel answers for a stopped process")
 		}
 		f.needIB("retries: see TestStoppedStreamPeerIsWaitedFor")
+		if f.target.onWire() && f.target.cable == nil {
+			f.excuse("a stopped process of this host is waited for: see test/sharing")
+		}
 		f.withVictim("in each phase", func(f *fixture) {
 			c := config{RTS: hasty, Size: 4 * mib}
 			unconnected, absent := f.ends(c, c)

@@ -20,11 +20,18 @@ const (
 
 	maxMessage = 100_000
 	patience   = 30 * time.Second
+
+	timeout     = 67 * time.Millisecond // perftest's
+	retryBudget = 8 * timeout
 )
 
 func TestMain(m *testing.M) {
 	if to := os.Getenv(envEchoTo); to != "" {
 		echo(to)
+		return
+	}
+	if role := os.Getenv(envRank); role != "" {
+		rank(role)
 		return
 	}
 	netns.Main(m)
@@ -65,11 +72,13 @@ func newEnd(dev *verbs.Device) end {
 	return e
 }
 
-func (e end) connect(peer verbs.Endpoint) error {
-	if err := e.qp.ToRTR(verbs.RTRAttr{Peer: peer}); err != nil {
+func (e end) connect(peer verbs.Endpoint) error { return connect(e.qp, peer) }
+
+func connect(qp *verbs.QP, peer verbs.Endpoint) error {
+	if err := qp.ToRTR(verbs.RTRAttr{Peer: peer}); err != nil {
 		return err
 	}
-	return e.qp.ToRTS(verbs.RTSAttr{Timeout: time.Second}) // for a loaded machine
+	return qp.ToRTS(verbs.RTSAttr{Timeout: timeout, Retries: 7})
 }
 
 func (e end) post() error {

@@ -18,6 +18,7 @@ func (c *Conn) receiveResponse(a *arrival) {
 	if a.Opcode.Is(ib.HasAETH) {
 		kind = a.Syndrome.Kind()
 	}
+	c.echoed = c.sounded
 	outOfSequence := a.Opcode == ib.Ack && a.Syndrome == ib.NAKSequence
 	if at < c.acked || at > c.highest || at == c.highest && !outOfSequence {
 		if outOfSequence && (c.acked == 0 || at > c.highest) {
@@ -92,9 +93,7 @@ func (c *Conn) advance(to position) {
 	}
 	if c.next < to {
 		c.next, c.seq = to, seq
-		if c.windowWas != 0 { // the first copies got through, so the peer was only slow
-			c.window, c.threshold = c.windowWas, c.thresholdWas
-		}
+		c.reopen() // the first copies got through
 	}
 	c.progress()
 	c.pair.Complete(seq)

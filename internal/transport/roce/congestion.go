@@ -34,8 +34,32 @@ type congestion struct {
 	run                       float32  // the mean distance between losses
 	paced                     int      // packets sent in this paceTime
 
+	closed closure
+
 	pausedUntil Instant // no requests are sent before it, unless it is Never
 	lastCNP     Instant
+}
+
+// closure is what timeouts have taken from the window, until it is known whether they were right.
+type closure struct {
+	window, threshold int           // before; zero if nothing was taken
+	after             time.Duration // so much silence
+}
+
+// closeWindow answers repeated timeouts.
+func (c *Conn) closeWindow(silence time.Duration) {
+	if c.closed.window == 0 {
+		c.closed = closure{c.window, c.threshold, silence}
+	}
+	c.cut(c.oneBurst())
+	c.window = min(c.window, 2)
+}
+
+// reopen undoes closeWindow, for a peer that was only slow or far.
+func (c *Conn) reopen() {
+	c.window = max(c.window, c.closed.window)
+	c.threshold = max(c.threshold, c.closed.threshold)
+	c.closed = closure{}
 }
 
 func (c *Conn) startWindow() {
@@ -78,6 +102,7 @@ func (c *Conn) fitToLosses() {
 // heedCNP goes below one burst, since a mark, unlike a loss, always means congestion.
 func (c *Conn) heedCNP() {
 	c.pair.Counts[queue.CountCNPsReceived]++
+	c.closed = closure{}
 	c.cut(1)
 }
 

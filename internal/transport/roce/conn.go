@@ -50,6 +50,7 @@ func (h *Host) Connect(pair *queue.Pair, local provider.GID, attr *provider.QPAt
 	c := h.newConn(pair, service, attr.MTU)
 	c.path = connectedPath(e, &attr.Route)
 	c.expected = ib.PSN(attr.RecvPSN)
+	c.locate(attr.Route.Dest, attr.DestQPN)
 	return c, nil
 }
 
@@ -64,6 +65,7 @@ func (c *Conn) Reroute(local provider.GID, route *provider.Route) error {
 		return err
 	}
 	c.path = connectedPath(e, route)
+	c.locate(route.Dest, c.pair.Attr.DestQPN)
 	return nil
 }
 
@@ -89,6 +91,7 @@ func (h *Host) Listen(pair *queue.Pair, port provider.PortInfo) (*Conn, error) {
 func (h *Host) newConn(pair *queue.Pair, service ib.Service, mtu provider.MTU) *Conn {
 	c := &Conn{host: h, pair: pair, service: service, mtu: int(mtu), scheduled: Never}
 	c.retryAt, c.pausedUntil, c.ackAt, c.replyAt = Never, Never, Never, Never
+	c.askAt = Never
 	c.seq = pair.Transmitted()
 	c.startWindow()
 	h.mu.Lock()
@@ -148,6 +151,9 @@ func (c *Conn) expire() {
 	}
 	if c.ackAt <= c.now {
 		c.ackDue, c.ackAt = true, Never
+	}
+	if c.askAt <= c.now {
+		c.askAfterOwner()
 	}
 	if c.retryAt <= c.now {
 		c.timeOut()

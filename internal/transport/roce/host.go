@@ -39,6 +39,10 @@ type Config struct {
 	SharedMemory func(provider.GID) bool
 	// Mark identifies those who share memory with this host.
 	Mark uint32
+	// Patience is the least time for which a silent peer is tried.
+	Patience time.Duration
+	// Owners is nil on a device that has no other processes beside it.
+	Owners Owners
 }
 
 // Host is a device's presence on the wire.

@@ -1,21 +1,16 @@
 package roce
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/wire/ib"
 )
 
 // Most losses show as a NAK, or as a gap in the responses. For the rest there is a
 // timer that follows the measured round trip, far below the QP's timeout, which
 // decides only when to give up. A responder takes any duplicate.
 const (
-	firstRetry = 10 * time.Millisecond // before a round trip has been measured
-	leastRetry = 200 * time.Microsecond
-	mostRetry  = 250 * time.Millisecond
 	// leastPatience is the least that a peer gets to answer, since it may be a
 	// thread that waits for a core.
 	leastPatience = 500 * time.Millisecond
@@ -24,17 +19,16 @@ const (
 	mostRNRWait = 20 * time.Millisecond
 )
 
+// recovery is the state of one silence, which progress ends.
 type recovery struct {
-	retryAt       Instant
-	retryIn       time.Duration // what retryAt was set to
-	timeouts      int           // since the last progress
-	silence       time.Duration // their sum
-	retries       int           // of the QP's own timeout, counted so far
-	unheard       int           // packets sent since the last progress
-	strayNAK      bool          // since then, a NAK has named expectedThere, outside the window
-	expectedThere ib.PSN
-
-	windowWas, thresholdWas int // before the timeouts closed the window
+	retryAt    Instant
+	retryIn    time.Duration // what retryAt was set to
+	quietSince Instant
+	timeouts   int
+	silence    time.Duration // the part of it that is held against the peer
+	retries    int           // of the QP's own timeout, counted so far
+	clues
+	vigil
 
 	losses  int  // that the peer has reported, since the last progress
 	rewound bool // for a gap in the responses, since the last progress
@@ -43,10 +37,6 @@ type recovery struct {
 	awaitsReceiver bool // and the pause is for that
 	rnrTries       int
 	rnrWaited      time.Duration
-
-	timed             position // after the packet whose round trip is being measured, or zero
-	timedAt           Instant
-	roundTrip, spread time.Duration
 }
 
 func (c *Conn) noteSent(first, end position, ackReq bool) {
@@ -56,23 +46,26 @@ func (c *Conn) noteSent(first, end position, ackReq bool) {
 	}
 	if first < c.highest {
 		c.pair.Counts[queue.CountRetransmits]++
-		c.timed = 0 // an acknowledgement could be for either copy
-	} else if ackReq && c.timed == 0 {
-		c.timed, c.timedAt = end, c.now
+		c.trip.timed = 0 // an acknowledgement could be for either copy
+	} else if ackReq && c.trip.timed == 0 {
+		c.trip.timed, c.trip.timedAt = end, c.now
 	}
 	c.highest = max(c.highest, end)
 }
 
+// measure learns from an answer.
 func (c *Conn) measure() {
-	if c.timed == 0 || c.acked < c.timed {
-		return
+	switch trip := &c.trip; {
+	case trip.timed != 0 && c.acked >= trip.timed:
+		took := c.now - trip.timedAt
+		trip.sample(took)
+		if took > c.closed.after {
+			c.reopen() // no answer could have come so soon
+		}
+		c.closed = closure{}
+	case c.timeouts > 0 && !c.stalled:
+		trip.hold(c.now - c.quietSince)
 	}
-	sample := max(c.now-c.timedAt, 1)
-	if c.timed = 0; c.roundTrip == 0 {
-		c.roundTrip, c.spread = sample, sample/2
-	}
-	c.spread += ((sample - c.roundTrip).Abs() - c.spread) / 4
-	c.roundTrip += (sample - c.roundTrip) / 8
 }
 
 // progress forgets the troubles that an acknowledgement has ended.
@@ -81,46 +74,62 @@ func (c *Conn) progress() {
 	if c.awaitsReceiver {
 		c.unpause()
 	}
-	c.recovery = recovery{retryAt: Never, timed: c.timed, timedAt: c.timedAt, roundTrip: c.roundTrip, spread: c.spread}
+	c.recovery = recovery{retryAt: Never, vigil: vigil{askAt: Never}}
 	c.sendError = nil
 }
 
 // watch sets the timer for what is in flight.
 func (c *Conn) watch() {
 	if c.acked == c.highest || c.awaitsReceiver {
-		c.retryAt = Never
+		c.retryAt, c.askAt = Never, Never
 		return
 	}
 	if c.asked <= c.acked && c.next == c.highest && c.pair.Awaited() {
 		c.resend(c.highest - 1) // something has come to wait for it
 	}
-	wait := firstRetry
-	if c.roundTrip != 0 {
-		wait = max(2*c.roundTrip+4*c.spread, leastRetry)
+	if c.retryAt == Never && c.timeouts == 0 {
+		c.quietSince = c.now
 	}
-	if c.asked <= c.acked {
-		wait += 4 * ackDelay
+	if c.location != Elsewhere && c.askAt == Never {
+		c.askAt = c.now + askEvery
 	}
-	wait = min(wait<<min(c.timeouts, 20), mostRetry)
-	if c.timeouts > 0 {
-		wait = max(min(wait, c.patience()-c.silence), leastRetry)
-	}
+	wait := c.retryWait()
 	if c.now+wait < c.retryAt {
 		c.retryAt, c.retryIn = c.now+wait, wait
 	}
 }
 
+func (c *Conn) retryWait() time.Duration {
+	var extra time.Duration
+	if c.asked <= c.acked {
+		extra = 4 * ackDelay
+	}
+	wait, left := c.trip.wait(c.timeouts, extra), c.patience()-c.silence
+	switch {
+	case c.timeouts == 0:
+		return min(wait, left/2) // leaves time for a second try
+	case left <= 0:
+		return askEvery // only the news of the peer's process is awaited
+	}
+	return max(min(wait, left), leastRetry)
+}
+
+// patience is how long a peer may be silent.
 func (c *Conn) patience() time.Duration {
 	attr := &c.pair.Attr
 	if attr.Timeout == 0 {
 		return Never
 	}
-	return max(attr.Timeout.Duration()*time.Duration(attr.Retries+1), leastPatience)
+	return max(attr.Timeout.Duration()*time.Duration(attr.Retries+1), leastPatience, c.host.Patience)
 }
 
 func (c *Conn) timeOut() {
 	if c.fullSince != 0 && c.now-c.fullSince < fullPatience {
 		c.retryAt = Never
+		return
+	}
+	if c.stalled { // what was sent lies in the peer's socket, and more would only overflow it
+		c.retryAt, c.retryIn = c.now+mostRetry, 0
 		return
 	}
 	// A timer that is very late shows that this process was stopped, not the peer.
@@ -131,9 +140,15 @@ func (c *Conn) timeOut() {
 		c.pair.Counts[queue.CountRetries] += uint64(due - c.retries)
 		c.retries = due
 	}
-	switch c.timeouts++; {
-	case c.silence >= c.patience():
+	c.timeouts++
+	if c.silence >= c.patience() && !c.mayBeStalled() {
 		c.pair.Fail(provider.StatusRetryExceeded, c.diagnosis())
+		return
+	}
+	if c.silence >= c.patience()/4 {
+		c.sound()
+	}
+	switch {
 	case c.timeouts == 1 && !c.starved:
 		// The peer may only be slow. If not, the oldest packet ends its silence after
 		// a NAK, and the newest draws another NAK if there is still a gap.
@@ -141,11 +156,7 @@ func (c *Conn) timeOut() {
 			c.resend(c.next - 1)
 		}
 	default:
-		if c.windowWas == 0 {
-			c.windowWas, c.thresholdWas = c.window, c.threshold
-		}
-		c.cut(c.oneBurst())
-		c.window = min(c.window, 2)
+		c.closeWindow(c.now - c.quietSince)
 		c.rewind()
 	}
 }
@@ -176,32 +187,13 @@ func (c *Conn) rewind() {
 // lose answers the news that the oldest packet, or its response, was lost.
 // If the same packet is lost again and again, the timer sets the pace.
 func (c *Conn) lose() {
-	if c.losses++; c.losses <= fastRetries {
+	c.closed, c.trip.held = closure{}, 0 // the timeouts may well have been losses too
+	c.losses++
+	if c.losses <= fastRetries {
 		c.cut(c.oneBurst())
 		c.fitToLosses()
 		c.rewind()
 	}
-}
-
-func (c *Conn) diagnosis() string {
-	peer := fmt.Sprintf("QP %#x at %v", c.pair.Attr.DestQPN, c.path.dest)
-	took := c.silence.Round(10 * time.Millisecond)
-	size := min(c.pair.Oldest().Length, c.mtu)
-	switch {
-	case c.fullSince != 0:
-		return fmt.Sprintf("packets to %s cannot be sent: the socket stays full (is it sending to hosts that are down? Raise net.core.wmem_max)", peer)
-	case c.sendError != nil && size > int(provider.MinMTU):
-		return fmt.Sprintf("packets of %d bytes to %s cannot be sent: %v (is the path MTU too large, or the route gone?)", size, peer, c.sendError)
-	case c.sendError != nil:
-		return fmt.Sprintf("packets to %s cannot be sent: %v", peer, c.sendError)
-	case c.strayNAK:
-		return fmt.Sprintf("%s expects PSN %#x, and this end is at %#x (were the endpoints exchanged, and both ends connected anew?)", peer, uint32(c.expectedThere), uint32(c.psn(c.acked)))
-	}
-	hint := "is the peer connected to this QP, with this PSN, and is UDP port 4791 open both ways?"
-	if size > int(provider.MinMTU) {
-		hint = "does the path drop large packets? Try a smaller MTU. Or " + hint
-	}
-	return fmt.Sprintf("nothing acknowledged by %s in %v, of %d packets with up to %d bytes (%s)", peer, took, c.unheard, size, hint)
 }
 
 // notReady answers an RNR NAK for the oldest packet.
@@ -219,7 +211,10 @@ func (c *Conn) notReady(timer provider.RNRTimer) {
 	}
 	c.rnrWaited += max(wait, time.Millisecond)
 	// The peer is alive, so its silence starts anew.
-	c.timeouts, c.silence, c.retries = 0, 0, 0
+	c.measure()
+	c.timeouts = 0
+	c.silence, c.retries = 0, 0
+	c.clues, c.vigil = clues{}, vigil{askAt: Never}
 	c.starved, c.awaitsReceiver = true, true
 	c.rewind()
 	c.pause(wait)

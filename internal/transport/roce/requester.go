@@ -30,6 +30,8 @@ type requester struct {
 	asked    position // after the last packet that asked for an acknowledgement
 	lastSent Instant
 
+	trip     roundTrip
+	location Location // of the peer
 	recovery
 }
 

@@ -81,7 +81,7 @@ func (t *timers) popDue(now Instant) *Conn {
 
 // schedule makes sure that the conn gets a look by its earliest deadline.
 func (c *Conn) schedule() {
-	at := min(c.retryAt, c.pausedUntil, c.ackAt, c.replyAt)
+	at := min(c.retryAt, c.askAt, c.pausedUntil, c.ackAt, c.replyAt)
 	if at >= c.scheduled {
 		return
 	}

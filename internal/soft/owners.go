@@ -1,0 +1,139 @@
+package soft
+
+import (
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport/roce"
+	"github.com/weft/weft/internal/transport/shm"
+)
+
+const (
+	// maxQuestions bounds the descriptors that wait at owners that do not run.
+	maxQuestions = 256
+	// sightingLasts spares an owner a connection for each of many QPs that connect to it.
+	sightingLasts = time.Second
+)
+
+// owners is roce.Owners. A question is a connection to the socket by which a process holds its
+// QP numbers. It is open only from when a peer falls silent until that process runs.
+type owners struct {
+	poller  *sys.Poller
+	isLocal func(provider.GID) bool
+
+	mu        sync.Mutex
+	byName    map[string]*owner // at most one for each block of numbers
+	questions int
+}
+
+type owner struct {
+	question sys.FD
+	answers  uint32
+	seen     time.Time
+}
+
+func newOwners(poller *sys.Poller, isLocal func(provider.GID) bool) *owners {
+	return &owners{poller: poller, isLocal: isLocal, byName: map[string]*owner{}}
+}
+
+func (s *owners) find(name string) *owner {
+	if s.byName[name] == nil {
+		s.byName[name] = &owner{question: sys.NoFD}
+	}
+	return s.byName[name]
+}
+
+// Locate implements roce.Owners.
+func (s *owners) Locate(local, dest provider.GID, qpn provider.QPN) roce.Location {
+	switch {
+	case dest == local && shm.IsDrawn(qpn): // only Weft shares the port with Weft
+		return roce.InWeft
+	case !s.isLocal(dest) && !dest.IsLoopback():
+		return roce.Elsewhere
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := shm.OwnerName(qpn)
+	o := s.find(name)
+	if time.Since(o.seen) > sightingLasts {
+		conn, err := sys.Dial(name)
+		if err != nil {
+			return roce.OnThisHost
+		}
+		conn.Close()
+		o.seen = time.Now()
+	}
+	return roce.InWeft
+}
+
+// Ask implements roce.Owners.
+func (s *owners) Ask(qpn provider.QPN) roce.Owner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := shm.OwnerName(qpn)
+	o := s.find(name)
+	s.collect(o)
+	var err error
+	if o.question == sys.NoFD {
+		err = s.put(name, o)
+	}
+	return roce.Owner{
+		Present: err == nil || errors.Is(err, syscall.EAGAIN), // its backlog is full
+		Absent:  errors.Is(err, syscall.ECONNREFUSED),
+		Answers: o.answers,
+	}
+}
+
+// put leaves a question with an owner, if there is room for one more.
+func (s *owners) put(name string, o *owner) error {
+	conn, err := sys.Dial(name)
+	if err != nil {
+		return err
+	}
+	if s.questions == maxQuestions {
+		conn.Close()
+		return nil
+	}
+	conn.Send([]byte{0}) // if this fails the owner has closed the connection, which is an answer
+	err = s.poller.Add(conn, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.collect(o)
+	})
+	if err != nil {
+		conn.Close()
+		return err
+	}
+	o.question = conn
+	s.questions++
+	return nil
+}
+
+// collect takes an answer, if there is one. An owner's death looks alike, until the next question.
+func (s *owners) collect(o *owner) {
+	if o.question != sys.NoFD && o.question.Waiting() {
+		s.withdraw(o)
+		o.answers++
+	}
+}
+
+func (s *owners) withdraw(o *owner) {
+	s.poller.Remove(o.question)
+	o.question.Close()
+	o.question = sys.NoFD
+	s.questions--
+}
+
+func (s *owners) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range s.byName {
+		if o.question != sys.NoFD {
+			s.withdraw(o)
+		}
+	}
+}

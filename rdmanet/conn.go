@@ -78,12 +78,12 @@ func (c *Conn) RemoteAddr() net.Addr {
 	return c.remote
 }
 
-// Path returns the way that the connection took.
+// Path returns the way that this end's data takes.
 func (c *Conn) Path() verbs.Path {
 	if !c.made() {
 		return ""
 	}
-	return c.path
+	return c.out.qp.Path() // it may have left shared memory for the wire
 }
 
 // CloseWrite ends this end's half: the peer reads what was written, and then [io.EOF].

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft/weft/internal/devices"
 	"github.com/weft/weft/internal/filecopy"
 	"github.com/weft/weft/rdmanet"
 	"github.com/weft/weft/verbs"
@@ -29,6 +30,8 @@ const (
 
 type copyFlags struct {
 	recursive, json bool
+	noEncrypt       bool
+	patience        time.Duration
 	port            uint16
 	serve, listen   string
 }
@@ -40,15 +43,20 @@ func cpCommand() *cobra.Command {
 		Short: "Copy files to or from another host",
 		Long: "Copy files to or from another host.\n\n" +
 			"Either SRC or DST is HOST:PATH, where PATH lies in the folder that the host serves.\n" +
-			"Both ends take a token from " + envToken + ". The data is not encrypted.",
+			"Both ends take a token from " + envToken + ". Data that leaves the host is encrypted with TLS 1.3.",
 		Example: "  weft cp --serve /data\n  weft cp -r results 10.0.0.2:runs\n  weft cp [fd00::2]:runs/model.bin .",
 		Args:    atMost(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			var err error
+			o.patience, err = devices.Patience()
+			if err != nil {
+				return err
+			}
 			switch given := cmd.Flags().Changed; {
 			case given("serve") && (len(args) > 0 || given("recursive") || given("port") || given("json")):
-				return errors.New("--serve takes a folder and --listen, and nothing else")
+				return errors.New("--serve takes a folder, --listen and --no-encrypt, and nothing else")
 			case given("serve"):
-				return serveFiles(cmd, o.serve, o.listen)
+				return serveFiles(cmd, o.serve, o.listen, o.options())
 			case given("listen"):
 				return errors.New("--listen is for --serve: give a client the port with -P")
 			case len(args) < 2:
@@ -61,6 +69,7 @@ func cpCommand() *cobra.Command {
 	f.BoolVarP(&o.recursive, "recursive", "r", false, "copy a folder and all that is in it")
 	f.Uint16VarP(&o.port, "port", "P", copyPort, "the server's `port`")
 	f.BoolVar(&o.json, "json", false, "print the summary as JSON")
+	f.BoolVar(&o.noEncrypt, "no-encrypt", false, "send the data in the clear; both ends must give it")
 	f.StringVar(&o.serve, "serve", "", "let clients read and write in this `folder`, until interrupted")
 	f.StringVar(&o.listen, "listen", ":"+strconv.Itoa(copyPort), "the server's `address`")
 	return cmd
@@ -77,10 +86,14 @@ func splitHost(arg string) (host, path string) {
 	return "", arg
 }
 
+func (o copyFlags) options() filecopy.Options {
+	return filecopy.Options{Token: os.Getenv(envToken), NoEncrypt: o.noEncrypt, Patience: o.patience}
+}
+
 func (o copyFlags) job(src, dst string) (host string, job filecopy.Copy, err error) {
 	fromHost, from := splitHost(src)
 	toHost, to := splitHost(dst)
-	job = filecopy.Copy{Local: from, Remote: to, Recursive: o.recursive, Token: os.Getenv(envToken)}
+	job = filecopy.Copy{Local: from, Remote: to, Recursive: o.recursive, Options: o.options()}
 	if host = toHost; fromHost != "" {
 		host, job.Pull, job.Local, job.Remote = fromHost, true, to, from
 	}
@@ -114,32 +127,48 @@ func (o copyFlags) run(cmd *cobra.Command, src, dst string) error {
 	began := time.Now()
 	var hide func()
 	job.Progress, hide = showProgress(os.Stderr)
+	out := cmd.OutOrStdout()
+	if job.Pull && isStdout(job.Local) {
+		out = cmd.ErrOrStderr()
+	}
+	var conn *rdmanet.Conn
 	report.Summary, err = job.Run(cmd.Context(), func() (net.Conn, error) {
-		conn, err := dialFiles(cmd.Context(), net.JoinHostPort(host, strconv.Itoa(int(o.port))))
-		report.Path = conn.Path()
+		var err error
+		conn, err = dialFiles(cmd.Context(), net.JoinHostPort(host, strconv.Itoa(int(o.port))), max(dialTime, job.Patience))
 		return conn, err
 	})
+	report.Path = conn.Path()
 	report.Seconds = time.Since(began).Seconds()
 	if hide(); err != nil {
 		return err
 	}
 	if o.json {
-		return json.NewEncoder(cmd.OutOrStdout()).Encode(report)
+		return json.NewEncoder(out).Encode(report)
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Copied %s in %.2f s (%s/s) over %s\n",
+	_, err = fmt.Fprintf(out, "Copied %s in %.2f s (%s/s) over %s\n",
 		summaryText(report.Summary), report.Seconds, bytesText(float64(report.Bytes-report.Resumed)/report.Seconds), report.Path)
 	return err
 }
 
-func dialFiles(ctx context.Context, address string) (*rdmanet.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTime)
+// isStdout reports whether the summary would land in the copy.
+func isStdout(path string) bool {
+	named, err := os.Stat(path)
+	if err != nil {
+		return false
+	}
+	stdout, err := os.Stdout.Stat()
+	return err == nil && os.SameFile(named, stdout) && named.Mode()&os.ModeCharDevice == 0
+}
+
+func dialFiles(ctx context.Context, address string, patience time.Duration) (*rdmanet.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	conn, err := rdmanet.Dial(ctx, address, rdmanet.WithWindow(copyWindow))
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		err = fmt.Errorf("nothing listens at %s: run weft cp --serve there, or give its port with -P", address)
 	case err != nil && ctx.Err() != nil:
-		err = fmt.Errorf("%s has not answered in %v: check that it is up, and that UDP port 4791 or its TCP port is open", address, dialTime)
+		err = fmt.Errorf("%s has not answered in %v: check that it is up, and that UDP port 4791 or its TCP port is open", address, patience)
 	}
 	return conn, err
 }

@@ -73,7 +73,7 @@ func (c copies) serve(under string) process {
 func (c copies) report(args string) (r copyReport) {
 	c.Helper()
 	out := []byte(c.cp("--json " + args).succeeds(c.T))
-	wantKeys(c.T, out, "bytes files folders links path resumed_bytes seconds")
+	wantKeys(c.T, out, "bytes encrypted files folders links path resumed_bytes seconds")
 	c.ok(json.Unmarshal(out, &r))
 	return r
 }
@@ -106,6 +106,8 @@ func TestCopyOnEachPath(t *testing.T) {
 				for _, args := range []string{"-r tree 127.0.0.1:", "-r [127.0.0.1]:tree back"} {
 					if r := c.report(args); r.Path != path || r.Files != 4 || r.Folders != 3 || r.Bytes != 5<<20+70_004 {
 						t.Errorf("%s: got %+v", args, r)
+					} else if r.Encrypted == (path == verbs.PathShm) {
+						t.Errorf("%s: encrypted is %v", args, r.Encrypted)
 					}
 				}
 				c.check(`diff -r tree back >&2 && diff -r tree "$served/tree" >&2`)
@@ -136,6 +138,38 @@ func TestCopyRefusals(t *testing.T) {
 		c.ok(os.Mkdir(c.local+"/tree/shut", 0))
 		c.shell(`exec unshare --map-user=1 "$weft" cp -r tree 127.0.0.1:`).failsWith(t, exitFailure, `"tree/shut": permission denied; the rest was copied`)
 		c.check(`cmp tree/file "$served/tree/file"`)
+	})
+}
+
+func TestCopyWithoutCipher(t *testing.T) {
+	withCopies(t, func(c copies) {
+		t.Setenv("WEFT_SHM", "off")
+		c.serve(`sh -c 'exec "$@" --no-encrypt' sh`)
+		c.write(c.local+"/file", 1000)
+		c.cp("file 127.0.0.1:").failsWith(t, exitFailure, "only the server has --no-encrypt")
+		if r := c.report("--no-encrypt file 127.0.0.1:"); r.Encrypted {
+			t.Errorf("got %+v", r)
+		}
+		c.check(`"$weft" cp --no-encrypt 127.0.0.1:file /dev/stdout 2>summary >back && cmp file back && test -s summary`)
+	})
+}
+
+func TestCopyWithFewDescriptors(t *testing.T) {
+	withCopies(t, func(c copies) {
+		c.serve(`sh -c 'ulimit -n 256 && exec "$@"' sh`)
+		for i := range 100 {
+			c.write(fmt.Sprint(c.local, "/tree", strings.Repeat("/d", i/4), "/", i), i)
+		}
+		for _, args := range []string{"-r tree 127.0.0.1:%d", "-r 127.0.0.1:%d back%[1]d"} {
+			var clients []process
+			for i := range 16 {
+				clients = append(clients, c.cp(fmt.Sprintf(args, i)))
+			}
+			for _, client := range clients {
+				client.succeeds(t)
+			}
+		}
+		c.check(`for back in back*; do diff -r tree $back >&2 || exit; done`)
 	})
 }
 

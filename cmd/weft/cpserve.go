@@ -15,7 +15,7 @@ import (
 	"github.com/weft/weft/rdmanet"
 )
 
-func serveFiles(cmd *cobra.Command, folder, address string) error {
+func serveFiles(cmd *cobra.Command, folder, address string, options filecopy.Options) error {
 	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
 		return fmt.Errorf("cannot serve %q: it is not a folder", folder)
 	}
@@ -32,7 +32,7 @@ func serveFiles(cmd *cobra.Command, folder, address string) error {
 		return fmt.Errorf("%w: choose another address with --listen", err)
 	}
 	notices := log.New(cmd.ErrOrStderr(), "", 0)
-	server := filecopy.Server{Root: root, Token: os.Getenv(envToken), Report: func(v filecopy.Visit) {
+	server := filecopy.Server{Root: root, Options: options, Report: func(v filecopy.Visit) {
 		if cmd.Context().Err() == nil {
 			notices.Print(oneLine(visitText(v)))
 		}

@@ -2,13 +2,15 @@ package filecopy
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 )
 
 const (
-	batchSize  = 128 // open files and folders
+	batchSize  = 128 // open files and folders, where there are descriptors enough
 	batchBytes = 64 << 20
 	// syncers sync at the same time, so that a journal's commit or a disk's flush serves many.
 	syncers = 16
@@ -18,16 +20,10 @@ const (
 // must wait for those.
 type batch struct {
 	files   []*partial
-	folders []leftFolder // each after those in it
+	folders []*filling // each after those in it
 	bytes   int64
 
 	previous <-chan error // from the batch that is being committed
-}
-
-type leftFolder struct {
-	*folder
-	entry entry
-	whole bool
 }
 
 func (b *batch) addFile(p *partial) {
@@ -35,14 +31,14 @@ func (b *batch) addFile(p *partial) {
 		p.abandon(false)
 		return
 	}
-	b.files, b.bytes = append(b.files, p), b.bytes+p.size
+	b.files, b.bytes = append(b.files, p), b.bytes+p.length
 }
 
-func (b *batch) addFolder(f *folder, e entry, whole bool) {
-	b.folders = append(b.folders, leftFolder{f, e, whole})
-}
+func (b *batch) addFolder(f *filling) { b.folders = append(b.folders, f) }
 
-func (b *batch) due() bool { return len(b.files)+len(b.folders) >= batchSize || b.bytes >= batchBytes }
+func (b *batch) due(d descriptors) bool {
+	return len(b.files)+len(b.folders) >= d.batch() || b.bytes >= batchBytes
+}
 
 // handOver empties the batch, and commits what it held while the next is received. It returns
 // the first error of the batch before. A part that fails does not stop the others.
@@ -86,9 +82,7 @@ func (b *batch) commitFiles() (first error) {
 func (b *batch) commitFolders() (first error) {
 	files, errs := make([]*os.File, len(b.folders)), make([]error, len(b.folders))
 	for i, f := range b.folders {
-		if files[i] = f.file; f.whole {
-			errs[i] = f.seal()
-		}
+		files[i], errs[i] = f.file, f.seal()
 	}
 	syncAll(files, errs)
 	for i, f := range b.folders {
@@ -99,15 +93,14 @@ func (b *batch) commitFolders() (first error) {
 	return first
 }
 
-// seal gives a folder its mode and its time. Another user's keeps its own.
-func (f leftFolder) seal() error {
-	if info, err := f.file.Stat(); err != nil || !ours(info) && os.Geteuid() != 0 {
-		return err
+// syncFile passes over what cannot be synced: a pipe, most devices, a file in /proc, and a
+// folder that could be opened only as a path.
+func syncFile(file *os.File) error {
+	err := file.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EBADF) {
+		return nil
 	}
-	if err := setModified(f.file, ".", f.entry.modified); err != nil {
-		return err
-	}
-	return f.file.Chmod(f.entry.mode)
+	return err
 }
 
 // syncAll syncs each file that has no error yet. Helpers start only while files are left,
@@ -122,7 +115,7 @@ func syncAll(files []*os.File, errs []error) {
 		}
 		for i := int(taken.Add(1)) - 1; i < len(files); i = int(taken.Add(1)) - 1 {
 			if errs[i] == nil {
-				errs[i] = files[i].Sync()
+				errs[i] = syncFile(files[i])
 			}
 		}
 	}

@@ -4,14 +4,26 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 )
+
+// The challenge runs in lockstep, so that TLS has read nothing ahead when the ends leave it:
+//
+//	greetings, in the clear
+//	the handshake of TLS 1.3, whatever the terms will be
+//	the client's proof and terms, under TLS
+//	the server's proof and terms, under TLS
+//
+// The certificate proves nothing. The proofs do: each covers keying material that only the two
+// ends of one TLS session have, so whoever stands between two sessions can pass neither on.
 
 // A greeting is the magic, the version and a nonce. Its size is the same in every version.
 const (
 	magic        = "weftcp"
-	version      = 1
+	version      = 2
 	nonceSize    = 32
 	greetingSize = len(magic) + 2 + nonceSize
 )
@@ -33,16 +45,39 @@ func (s *stream) checkGreeting(b []byte) error {
 	return nil
 }
 
-// proof covers the role, so that one end's cannot be played back as the other's.
-func proof(token, role string, client, server []byte) []byte {
+// binding is what a proof is tied to: the greetings and the TLS session.
+type binding []byte
+
+// secure starts TLS once the greetings have passed.
+func (s *stream) secure(c *cipher, clientGreeting, serverGreeting []byte) (binding, error) {
+	if err := c.handshake(); err != nil {
+		return nil, peerError{s.lost(err)}
+	}
+	s.cipher = c
+	state := c.session.ConnectionState()
+	return state.ExportKeyingMaterial("EXPORTER-weft-cp", slices.Concat(clientGreeting, serverGreeting), sha256.Size)
+}
+
+// proof is the body of kindProof. It covers the role, so that one end's cannot be played back
+// as the other's.
+func (b binding) proof(token, role string, t terms) []byte {
 	mac := hmac.New(sha256.New, []byte(token))
 	mac.Write([]byte(role))
-	mac.Write(client)
-	mac.Write(server)
-	return mac.Sum(nil)
+	mac.Write(b)
+	mac.Write(t.marshal())
+	return append(mac.Sum(nil), t.marshal()...)
 }
 
-func (s *stream) challengeServer(token string) error {
+// verify returns the terms of a proof, and whether it is right.
+func (b binding) verify(token, role string, proof []byte) (terms, bool) {
+	if len(proof) <= sha256.Size {
+		return terms{}, false
+	}
+	t := terms{noEncrypt: proof[sha256.Size] == 1, place: string(proof[sha256.Size+1:])}
+	return t, hmac.Equal(proof, b.proof(token, role, t))
+}
+
+func (s *stream) challengeServer() error {
 	ours, theirs := greeting(), make([]byte, greetingSize)
 	if err := s.write(ours); err != nil {
 		return err
@@ -53,35 +88,68 @@ func (s *stream) challengeServer(token string) error {
 	if err := s.checkGreeting(theirs); err != nil {
 		return err
 	}
-	if err := s.send(kindProof, proof(token, "client", ours, theirs)); err != nil {
+	bound, err := s.secure(clientCipher(s.conn), ours, theirs)
+	if err != nil {
 		return err
 	}
-	got, err := s.expect(kindProof)
-	if err == nil && !hmac.Equal(got, proof(token, "server", ours, theirs)) {
-		err = errors.New("the server does not know the token: check the address")
-	}
-	return err
-}
-
-// challengeClient returns the server's proof, which only a client that has given its own
-// may see: a stranger gets nothing against which to try guesses.
-func (s *stream) challengeClient(token string) ([]byte, error) {
-	ours, theirs := greeting(), make([]byte, greetingSize)
-	if err := s.read(theirs); err != nil {
-		return nil, err
-	}
-	if err := s.write(ours); err != nil {
-		return nil, err
-	}
-	if err := s.checkGreeting(theirs); err != nil {
-		return nil, err
+	own := terms{s.options.NoEncrypt, sharedPlace(s.conn, s.conn.LocalAddr(), s.conn.RemoteAddr())}
+	if err := s.send(kindProof, bound.proof(s.options.Token, "client", own)); err != nil {
+		return err
 	}
 	got, err := s.expect(kindProof)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if !hmac.Equal(got, proof(token, "client", theirs, ours)) {
-		return nil, errors.New("the token is wrong: set WEFT_TOKEN to the server's")
+	server, ok := bound.verify(s.options.Token, "server", got)
+	if !ok {
+		return errors.New("the server does not know the token: check the address")
 	}
-	return proof(token, "server", theirs, ours), nil
+	if err := checkTerms(own, server); err != nil {
+		return err
+	}
+	s.agree(own, server)
+	return nil
+}
+
+// admission is the server's half of the challenge, which only a client that has given its own
+// may see: a stranger gets nothing against which to try guesses.
+type admission struct {
+	proof          []byte
+	client, server terms
+}
+
+func (s *stream) challengeClient(identity *tls.Config) (a admission, err error) {
+	ours, theirs := greeting(), make([]byte, greetingSize)
+	if err := s.read(theirs); err != nil {
+		return a, err
+	}
+	if err := s.write(ours); err != nil {
+		return a, err
+	}
+	if err := s.checkGreeting(theirs); err != nil {
+		return a, err
+	}
+	bound, err := s.secure(serverCipher(s.conn, identity), theirs, ours)
+	if err != nil {
+		return a, err
+	}
+	got, err := s.expect(kindProof)
+	if err != nil {
+		return a, err
+	}
+	client, ok := bound.verify(s.options.Token, "client", got)
+	if !ok {
+		return a, errors.New("the token is wrong, or something on the path has opened TLS: set WEFT_TOKEN to the server's")
+	}
+	own := terms{s.options.NoEncrypt, sharedPlace(s.conn, s.conn.RemoteAddr(), s.conn.LocalAddr())}
+	return admission{bound.proof(s.options.Token, "server", own), client, own}, checkTerms(client, own)
+}
+
+// welcome ends the challenge at the server.
+func (s *stream) welcome(a admission) error {
+	if err := s.send(kindProof, a.proof); err != nil {
+		return err
+	}
+	s.agree(a.client, a.server)
+	return nil
 }

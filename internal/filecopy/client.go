@@ -6,6 +6,7 @@ import (
 	"net"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 )
 
 // Copy is a client's job.
@@ -13,8 +14,15 @@ type Copy struct {
 	Pull          bool // from Remote to Local
 	Local, Remote string
 	Recursive     bool
-	Token         string
-	Progress      *Progress // if set, the sender also adds up the size of a tree
+	Options
+	Progress *Progress // if set, the sender also adds up the size of a tree
+}
+
+// Options are what a client and a server both have.
+type Options struct {
+	Token     string
+	NoEncrypt bool          // the other end must say the same
+	Patience  time.Duration // the least of any timeout
 }
 
 // Progress can be read while a copy runs.
@@ -31,6 +39,8 @@ type Summary struct {
 	Links   int64 `json:"links"`
 	Bytes   int64 `json:"bytes"` // of the files, with the resumed ones
 	Resumed int64 `json:"resumed_bytes"`
+
+	Encrypted bool `json:"encrypted"`
 }
 
 // Run does the copy over the connection that dial makes, and closes it. What is wrong at
@@ -63,15 +73,17 @@ func (c Copy) Run(ctx context.Context, dial func() (net.Conn, error)) (Summary, 
 	if err != nil {
 		return Summary{}, err
 	}
-	s := newStream(ctx, conn, "server", c.Progress)
+	s := newStream(ctx, conn, "server", c.Progress, c.Options)
+	s.descriptors = shareOf(1)
 	var summary Summary
-	if err = s.challengeServer(c.Token); err == nil {
+	if err = s.challengeServer(); err == nil {
 		err = s.send(kindRequest, r.marshal())
 	}
 	if err == nil {
 		s.trust()
 		summary, err = work(s)
 	}
+	summary.Encrypted = s.cipher != nil
 	return summary, s.finish(err)
 }
 

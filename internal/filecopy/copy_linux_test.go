@@ -14,7 +14,7 @@ import (
 
 func TestTree(t *testing.T) {
 	bothWays(t, func(t *testing.T, d direction) {
-		top, want := d.from+"/tree/", Summary{Folders: 5, Links: 3}
+		top, want := d.from+"/tree/", Summary{Folders: 5, Links: 3, Encrypted: true}
 		files := map[string]int{"empty": 0, "new\nline": 1, "\xff\xfe": 2, strings.Repeat("n", 255): 3, `-a\b:*`: 4,
 			"a/b/frame": maxData, "a/more": maxData + 1, "a/large": resumable + 1, "fixed/file": 5}
 		for i := range batchSize + 10 {
@@ -50,7 +50,10 @@ func TestDestinations(t *testing.T) {
 		put(d.to+"/clash/file/x", nil)
 		check(os.Mkdir(d.to+"/into", 0o711))
 		check(syscall.Mkfifo(d.to+"/fifo", 0o600))
+		check(os.Mkdir(d.to+"/pipes", 0o755))
+		check(syscall.Mkfifo(d.to+"/pipes/file", 0o600))
 		for _, c := range [][3]string{
+			{"dir", "slash/", "slash/file"},
 			{"dir/file", "", "file"}, {"dir/file", "renamed", "renamed"}, {"dir/file", "old", "old"}, {"/dir/file", "/into/", "into/file"},
 			{"dir", "into", "into/dir/file"}, {"dir/", "fresh", "fresh/file"}, {"dir/.", "fresh2", "fresh2/file"}, {"dir/.", "into", "into/file"},
 		} {
@@ -62,8 +65,8 @@ func TestDestinations(t *testing.T) {
 			t.Errorf("the destination's mode became %v", mode)
 		}
 		for _, c := range [][3]string{
-			{"missing", "", "no such file"}, {"dir/file", "missing/", "no such file"}, {"dir/file", "missing/x", "no such file"},
-			{"dir", "old", "a file or a link has that name"}, {"dir/file", "clash", "is a directory"}, {"dir/file", "fifo", "a pipe"},
+			{"missing", "", "no such file"}, {"dir/file", "missing/", "not a directory"}, {"dir/file", "old/", "not a directory"}, {"dir/file", "missing/x", "no such file"},
+			{"dir", "old", "a file or a link has that name"}, {"dir/file", "clash", "is a directory"}, {"dir/.", "pipes", "a pipe"},
 			{"dir/file", "fifo/x", "not a directory"}, {"dir/file", partialName("x"), "kept for partial files"},
 			{"dir/file", strings.Repeat("n", 256), "too long"},
 		} {
@@ -143,10 +146,11 @@ func TestTroubleOnTheWay(t *testing.T) {
 		"changed while it was read": func(_ []byte, src string, _ func()) { check(os.Truncate(src, 10)) },
 		"context canceled":          func(_ []byte, _ string, cancel func()) { cancel() },
 	} {
-		s, src := serve(t), put(t.TempDir()+"/file", data)
+		clear := Options{Token: token, NoEncrypt: true} // or TLS would find the damage first
+		s, src := serveWith(t, clear), put(t.TempDir()+"/file", data)
 		put(s.dir+"/file", []byte("old"))
 		ctx, cancel := context.WithCancel(t.Context())
-		job := Copy{Local: src, Token: token, Progress: new(Progress)}
+		job := Copy{Local: src, Options: clear, Progress: new(Progress)}
 		_, err := job.Run(ctx, func() (net.Conn, error) {
 			conn := must(s.dial())
 			return &tapped{Conn: conn, tap: func(at int, p []byte) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"os"
 	"strconv"
 	"syscall"
@@ -20,14 +21,18 @@ func quote(path string) string {
 	return strconv.Quote(path)
 }
 
-// cannot words a file's error. It drops the path that the system gives, which may be a
-// partial file's, or tell a client where the served folder is.
-func cannot(verb, path string, err error) error {
+// bareError drops the path that the system gives, which may be a partial file's, or tell a
+// client where the served folder is.
+func bareError(err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
-		err = e.Err
+		return e.Err
 	}
+	return err
+}
+
+// cannot words a file's error.
+func cannot(verb, path string, err error) error {
+	err = bareError(err)
 	cure := ""
 	if full(err) {
 		cure = ": make room, and copy again"
@@ -48,6 +53,12 @@ func (s *stream) said(text []byte) error {
 
 // lost words an error of the connection's.
 func (s *stream) lost(err error) error {
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+		return peerError{fmt.Errorf("the %s says: %w (%v)", s.peer, errAltered, alert.Err)}
+	}
+	if refusedByTLS(err) {
+		return fmt.Errorf("%w (%v)", errAltered, err)
+	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("the %s has been silent for %v", s.peer, s.patience)

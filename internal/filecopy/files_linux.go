@@ -3,18 +3,26 @@ package filecopy
 import (
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// These take one element of a path, in a folder that os.Root has opened, and follow no link.
+const (
+	openPath     = unix.O_PATH // needs no right to the file itself
+	onlyFolder   = unix.O_DIRECTORY
+	noFollow     = unix.O_NOFOLLOW
+	maxAttribute = 64 << 10 // XATTR_SIZE_MAX and XATTR_LIST_MAX
+)
 
-// createIn makes a new file. Root.OpenFile would also offer it to the netpoller.
-func createIn(folder *os.File, name string) (*os.File, error) {
+// These take one element of a path, in an open folder.
+
+// openIn follows a link unless flag has noFollow or O_EXCL.
+func openIn(folder *os.File, name string, flag int) (*os.File, error) {
 	for {
-		fd, err := unix.Openat(int(folder.Fd()), name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+		fd, err := unix.Openat(int(folder.Fd()), name, flag|unix.O_CLOEXEC|unix.O_NOCTTY, 0o600)
 		if err == nil {
 			return os.NewFile(uintptr(fd), name), nil
 		} else if err != unix.EINTR {
@@ -27,12 +35,49 @@ func renameIn(folder *os.File, from, to string) error {
 	return unix.Renameat(int(folder.Fd()), from, int(folder.Fd()), to)
 }
 
+func removeIn(folder *os.File, name string) error { return unix.Unlinkat(int(folder.Fd()), name, 0) }
+
+func mkdirIn(folder *os.File, name string, mode fs.FileMode) error {
+	return unix.Mkdirat(int(folder.Fd()), name, uint32(modeBits(mode)))
+}
+
+func symlinkIn(folder *os.File, name, target string) error {
+	return unix.Symlinkat(target, int(folder.Fd()), name)
+}
+
+func readlinkIn(folder *os.File, name string) (string, error) {
+	target := make([]byte, maxPath+1)
+	n, err := unix.Readlinkat(int(folder.Fd()), name, target)
+	if err != nil {
+		return "", err
+	}
+	return string(target[:n]), nil
+}
+
 func setModified(folder *os.File, name string, t time.Time) error {
 	modified, err := unix.TimeToTimespec(t)
 	if err != nil {
 		return err
 	}
 	return unix.UtimesNanoAt(int(folder.Fd()), name, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, modified}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// openBeneath opens a folder that the kernel keeps within top. It needs Linux 5.6.
+func openBeneath(top *os.File, path string) (*os.File, error) {
+	fd, err := unix.Openat2(int(top.Fd()), path, &unix.OpenHow{
+		Flags:   openPath | onlyFolder | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_MAGICLINKS,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+// inProc reports whether a folder is in /proc, where a link may stand for an open file.
+func inProc(folder *os.File) bool {
+	var stat unix.Statfs_t
+	return unix.Fstatfs(int(folder.Fd()), &stat) == nil && stat.Type == unix.PROC_SUPER_MAGIC
 }
 
 // lock lasts until the file is closed, or the process dies.
@@ -54,7 +99,36 @@ func unlinked(file *os.File) bool {
 	return unix.Fstat(int(file.Fd()), &stat) == nil && stat.Nlink == 0
 }
 
-func ours(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
+func inodeOf(info fs.FileInfo) inode {
+	stat := info.Sys().(*syscall.Stat_t)
+	return inode{user: int(stat.Uid), group: int(stat.Gid), names: uint64(stat.Nlink), changed: time.Unix(stat.Ctim.Unix())}
+}
 
-// shared reports whether a file has another name too.
-func shared(info fs.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink > 1 }
+// attributes returns a file's extended attributes, which include its ACL and its label.
+func attributes(file *os.File) (map[string]string, error) {
+	buffer := make([]byte, maxAttribute)
+	n, err := unix.Flistxattr(int(file.Fd()), buffer)
+	if err == unix.ENOTSUP {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	all := map[string]string{}
+	for name := range strings.FieldsFuncSeq(string(buffer[:n]), func(r rune) bool { return r == 0 }) {
+		n, err := unix.Fgetxattr(int(file.Fd()), name, buffer)
+		if err != nil {
+			return nil, err
+		}
+		all[name] = string(buffer[:n])
+	}
+	return all, nil
+}
+
+// descriptorLimit is how many files the process may have open.
+func descriptorLimit() int {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil {
+		return 0
+	}
+	return int(min(limit.Cur, 1<<20))
+}

@@ -89,10 +89,12 @@ type site struct {
 	visits chan Visit
 }
 
-func serve(t *testing.T) *site {
+func serve(t *testing.T) *site { return serveWith(t, Options{Token: token}) }
+
+func serveWith(t *testing.T, o Options) *site {
 	s := &site{filepath.Join(t.TempDir(), "served"), make(chan net.Conn), make(chan struct{}), make(chan Visit, 100)}
 	check(os.Mkdir(s.dir, 0o755))
-	server := Server{Root: must(os.OpenRoot(s.dir)), Token: token, Report: func(v Visit) { s.visits <- v }}
+	server := Server{Root: must(os.OpenRoot(s.dir)), Options: o, Report: func(v Visit) { s.visits <- v }}
 	done := make(chan error)
 	go func() { done <- server.Serve(t.Context(), s) }()
 	t.Cleanup(func() {
@@ -166,10 +168,10 @@ func bothWays(t *testing.T, test func(*testing.T, direction)) {
 
 // scripted is a client that has proved the token, and sends no kindAlive.
 func (s *site) scripted(t *testing.T, r request) *stream {
-	c := newStream(t.Context(), must(s.dial()), "server", new(Progress))
+	c := newStream(t.Context(), must(s.dial()), "server", new(Progress), Options{Token: token})
 	t.Cleanup(func() { c.finish(nil) })
-	check(c.challengeServer(token))
+	check(c.challengeServer())
 	check(c.send(kindRequest, r.marshal()))
-	c.trusted = true
+	c.trusted, c.patience = true, silence
 	return c
 }

@@ -40,20 +40,22 @@ type partial struct {
 	in       *folder
 	hidden   string
 	file     *os.File
-	length   int64 // so far
-	needless bool  // the file under the name is the same already
+	length   int64       // so far
+	needless bool        // the file under the name is the same already
+	old      fs.FileInfo // what it replaces, or nil
 }
 
 func (p *partial) path() string { return p.in.join(p.name) }
 
-// resembles reports whether a copy that was interrupted later may have made old.
-func (p *partial) resembles(old fs.FileInfo) bool {
+// resembles reports whether a copy that was interrupted later may have made the old file.
+func (p *partial) resembles() bool {
+	old := p.old
 	return old != nil && old.Mode() == p.mode && old.Size() == p.size && old.ModTime().Equal(p.modified)
 }
 
 // openPartial returns errLocked if it is to be tried again.
-func openPartial(in *folder, e entry) (*partial, error) {
-	p := &partial{entry: e, in: in, hidden: partialName(e.name)}
+func openPartial(in *folder, e entry, old fs.FileInfo) (*partial, error) {
+	p := &partial{entry: e, in: in, old: old, hidden: partialName(e.name)}
 	err := p.create()
 	if errors.Is(err, fs.ErrExist) {
 		if err = p.adopt(); err == nil && p.file == nil {
@@ -67,7 +69,7 @@ func openPartial(in *folder, e entry) (*partial, error) {
 }
 
 func (p *partial) create() (err error) {
-	if p.file, err = createIn(p.in.file, p.hidden); err != nil {
+	if p.file, err = openIn(p.in.file, p.hidden, os.O_RDWR|os.O_CREATE|os.O_EXCL); err != nil {
 		return err
 	}
 	// Before the lock, another copy may take it for a left-over. That removes an empty one.
@@ -82,10 +84,10 @@ func (p *partial) create() (err error) {
 
 // adopt takes over a left-over file if that is of use, and otherwise removes it.
 func (p *partial) adopt() error {
-	file, _, err := openRegular(p.in.root, p.hidden, os.O_RDWR)
+	file, _, err := p.in.openRegular(p.hidden, os.O_RDWR)
 	writable := err == nil
 	if errors.Is(err, fs.ErrPermission) { // it had got its mode
-		file, _, err = openRegular(p.in.root, p.hidden, os.O_RDONLY)
+		file, _, err = p.in.openRegular(p.hidden, os.O_RDONLY)
 	}
 	if err == nil {
 		defer func() {
@@ -97,13 +99,13 @@ func (p *partial) adopt() error {
 			return err
 		}
 	}
-	named, nameErr := p.in.root.Lstat(p.hidden)
+	named, nameErr := p.in.lstat(p.hidden)
 	switch {
 	case errors.Is(nameErr, fs.ErrNotExist):
 		return nil
 	case nameErr != nil:
 		return nameErr
-	case !named.Mode().IsRegular() || !ours(named) || err != nil && !errors.Is(err, fs.ErrNotExist):
+	case !named.Mode().IsRegular() || !mayChange(named) || err != nil && !errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s is in the way: remove it", p.hidden)
 	case err != nil:
 		return errLocked
@@ -114,23 +116,37 @@ func (p *partial) adopt() error {
 		return err
 	case !os.SameFile(info, named):
 		return errLocked
-	case writable && p.size >= resumable && info.Size() > 0 && info.Size() <= p.size && !shared(info):
+	case writable && p.mayResume(info):
 		p.file, p.length = file, info.Size()
 		return nil
 	}
-	return p.in.root.Remove(p.hidden)
+	return removeIn(p.in.file, p.hidden)
+}
+
+// mayResume reports whether a left-over file can be a prefix, and is nobody else's.
+func (p *partial) mayResume(left fs.FileInfo) bool {
+	if !ours(left) || inodeOf(left).names > 1 {
+		return false
+	}
+	return p.size >= resumable && left.Size() > 0 && left.Size() <= p.size
 }
 
 // abandon closes the file, which stays only if a later copy can resume from it.
 func (p *partial) abandon(keep bool) {
 	if !keep || p.size < resumable || p.length == 0 {
-		p.in.root.Remove(p.hidden)
+		removeIn(p.in.file, p.hidden)
 	}
 	p.file.Close()
 }
 
-// seal gives the file its mode and its time.
+// seal gives the file its mode and its time, and the owner of the old one as far as it may.
 func (p *partial) seal() error {
+	if p.old != nil && p.old.Mode().IsRegular() {
+		old := inodeOf(p.old)
+		if p.file.Chown(old.user, old.group) != nil {
+			p.file.Chown(-1, old.group)
+		}
+	}
 	if err := setModified(p.in.file, p.hidden, p.modified); err != nil {
 		return err
 	}

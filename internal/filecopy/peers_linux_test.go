@@ -85,7 +85,7 @@ func TestBadClient(t *testing.T) {
 			fails(t, err, want)
 		}
 	}
-	_, err := s.copy(Copy{Local: local, Token: "guess"})
+	_, err := s.copy(Copy{Local: local, Options: Options{Token: "guess"}})
 	fails(t, err, "the server says: the token is wrong")
 	_, err = s.copy(Copy{Pull: true, Local: local, Remote: "top"})
 	fails(t, err, "give -r")
@@ -95,11 +95,11 @@ func TestBadClient(t *testing.T) {
 // pullFrom pulls "top" from a server that sends a proof, and then frames.
 func pullFrom(t *testing.T, local string, recursive bool, forge func(proof []byte), frames []byte) error {
 	client, server := net.Pipe()
-	s := newStream(t.Context(), server, "client", new(Progress))
+	s := newStream(t.Context(), server, "client", new(Progress), Options{Token: token})
 	s.workers.Go(func() {
-		ours := must(s.challengeClient(token))
-		forge(ours)
-		s.send(kindProof, ours)
+		ours := must(s.challengeClient(must(serverConfig())))
+		forge(ours.proof)
+		s.welcome(ours)
 		s.workers.Go(func() {
 			for err := error(nil); err == nil; {
 				_, err = s.next()
@@ -109,7 +109,7 @@ func pullFrom(t *testing.T, local string, recursive bool, forge func(proof []byt
 		s.write(frames)
 	})
 	defer s.finish(nil)
-	_, err := Copy{Pull: true, Local: local, Remote: "top", Recursive: recursive, Token: token}.Run(t.Context(), func() (net.Conn, error) { return client, nil })
+	_, err := Copy{Pull: true, Local: local, Remote: "top", Recursive: recursive, Options: Options{Token: token}}.Run(t.Context(), func() (net.Conn, error) { return client, nil })
 	return err
 }
 
@@ -144,7 +144,7 @@ func TestDoneTooSoon(t *testing.T) {
 
 func TestOtherVersion(t *testing.T) {
 	s := serve(t)
-	for start, want := range map[string]string{magic + "\x00\x02": "speaks version 2", "GET / HTTP/1.1": "is not weft cp"} {
+	for start, want := range map[string]string{magic + "\x00\x01": "speaks version 1", "GET / HTTP/1.1": "is not weft cp"} {
 		conn := must(s.dial())
 		must(conn.Write([]byte(start + strings.Repeat(" ", greetingSize-len(start)))))
 		if got := must(io.ReadAll(conn)); len(got) != greetingSize {
@@ -166,7 +166,7 @@ func TestLimits(t *testing.T) {
 			synctest.Wait()
 		}
 		fails(t, (<-s.visits).Err, "more clients had come")
-		_, err := Copy{Local: local, Token: token}.Run(t.Context(), s.dial)
+		_, err := Copy{Local: local, Options: Options{Token: token}}.Run(t.Context(), s.dial)
 		fails(t, err, "serves 16 clients")
 		fails(t, (<-s.visits).Err, "serves 16 clients")
 		for range maxStrangers - 1 {
@@ -188,7 +188,7 @@ func TestLongWaitForAName(t *testing.T) {
 		began := time.Now()
 		time.AfterFunc(2*silence, func() { holder.Close() })
 		// Pipes have no buffer, and a writer that is blocked on a mutex would stop the clock.
-		_, err := Copy{Local: local, Token: token}.Run(t.Context(), func() (net.Conn, error) {
+		_, err := Copy{Local: local, Options: Options{Token: token}}.Run(t.Context(), func() (net.Conn, error) {
 			return queueing(must(s.dial())), nil
 		})
 		if err != nil || time.Since(began) < 2*silence {
@@ -230,7 +230,7 @@ func (r replay) Write(p []byte) (int, error) { return len(p), nil }
 
 func replaying(ctx context.Context, said []byte) *stream {
 	conn, _ := net.Pipe()
-	return newStream(ctx, replay{conn, bytes.NewReader(said)}, "peer", new(Progress))
+	return newStream(ctx, replay{conn, bytes.NewReader(said)}, "peer", new(Progress), Options{Token: token})
 }
 
 func FuzzReceive(f *testing.F) {
@@ -277,11 +277,12 @@ func FuzzSend(f *testing.F) {
 }
 
 func FuzzChallenge(f *testing.F) {
+	identity := must(serverConfig())
 	f.Add(appendFrame(greeting(), kindProof, make([]byte, 32)))
 	f.Fuzz(func(t *testing.T, said []byte) {
 		client, server := replaying(t.Context(), said), replaying(t.Context(), said)
-		_, err := server.challengeClient(token)
-		if server.finish(err) == nil || client.finish(client.challengeServer(token)) == nil {
+		_, err := server.challengeClient(identity)
+		if server.finish(err) == nil || client.finish(client.challengeServer()) == nil {
 			t.Error("a recording passed the challenge")
 		}
 	})

@@ -35,7 +35,7 @@ func receive(on *stream, to destination, recursive bool, asked string) (Summary,
 	if err = cmp.Or(err, r.batch.commit()); err != nil {
 		return r.summary, err
 	}
-	if err := to.file.Sync(); err != nil {
+	if err := syncFile(to.file); err != nil {
 		return r.summary, cannot("sync", to.path, err)
 	}
 	if err = r.send(kindDone, nil); omitted != "" {
@@ -63,6 +63,9 @@ func (r *receiver) top(to destination, recursive bool, asked string) error {
 		r.summary.Folders++
 		return r.members(to.folder, false, 1) // and the destination keeps its own mode
 	}
+	if f.kind == kindFile && e.name != "." {
+		return unlessDropped(r.namedFile(to, e))
+	}
 	return r.entry(to.folder, false, f.kind, e, 0)
 }
 
@@ -80,8 +83,8 @@ func (r *receiver) members(in *folder, fresh bool, depth int) error {
 		if err == nil {
 			err = r.entry(in, fresh, f.kind, e, depth)
 		}
-		if err == nil && r.batch.due() {
-			err = r.batch.handOver()
+		if r.batch.due(r.descriptors) {
+			err = cmp.Or(err, r.batch.handOver())
 		}
 		if err != nil {
 			return err
@@ -104,7 +107,7 @@ func (r *receiver) entry(in *folder, fresh bool, k kind, e entry, depth int) err
 	case err != nil:
 		return cannot("write", in.join(e.name), err)
 	case k == kindFile:
-		return r.file(in, e, old)
+		return unlessDropped(r.file(in, e, old))
 	case k == kindLink:
 		return r.link(in, e)
 	case depth == maxDepth:
@@ -115,7 +118,7 @@ func (r *receiver) entry(in *folder, fresh bool, k kind, e entry, depth int) err
 
 // replaced returns what has a name now, if anything, or why that must stay.
 func replaced(in *folder, name string, by kind) (fs.FileInfo, error) {
-	old, err := in.root.Lstat(name)
+	old, err := in.lstat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
@@ -129,33 +132,33 @@ func replaced(in *folder, name string, by kind) (fs.FileInfo, error) {
 }
 
 func (r *receiver) folder(in *folder, e entry, depth int) error {
-	f, fresh, err := makeFolder(in, e.name)
+	f, err := makeFolder(in, e)
 	if err != nil {
 		return cannot("make the folder", in.join(e.name), err)
 	}
-	err = r.members(f, fresh, depth)
-	r.batch.addFolder(f, e, err == nil)
+	if depth <= r.descriptors.receiverDepth() {
+		err = r.members(f.folder, f.fresh, depth)
+	} else {
+		err = r.membersAlone(in, f, depth)
+	}
+	f.whole = err == nil
+	r.batch.addFolder(f)
 	r.summary.Folders++
 	return err
 }
 
-// makeFolder returns a folder that its owner can fill. It gets its mode when it is full.
-func makeFolder(in *folder, name string) (f *folder, fresh bool, err error) {
-	err = in.root.Mkdir(name, 0o700)
-	if fresh = err == nil; errors.Is(err, fs.ErrExist) {
-		var old fs.FileInfo
-		switch old, err = in.root.Lstat(name); {
-		case err != nil:
-		case !old.IsDir():
-			err = errors.New("a file or a link has that name")
-		case old.Mode()&0o700 != 0o700 && ours(old):
-			err = in.root.Chmod(name, old.Mode()|0o700)
-		}
+// membersAlone fills a folder while its parent is closed, so that depth costs no descriptors.
+func (r *receiver) membersAlone(parent *folder, f *filling, depth int) error {
+	if err := r.batch.commit(); err != nil { // it uses the parent
+		return err
 	}
-	if err == nil {
-		f, err = openFolder(in.root, name, in.join(name))
+	before, err := parent.file.Stat()
+	if err != nil {
+		return cannot("write", parent.path, err)
 	}
-	return f, fresh, err
+	parent.close()
+	err = r.members(f.folder, f.fresh, depth)
+	return cmp.Or(err, parent.reopen(f.folder, before))
 }
 
 func (r *receiver) link(in *folder, e entry) error {
@@ -163,12 +166,12 @@ func (r *receiver) link(in *folder, e entry) error {
 		return broken("the link %s has no target", quote(e.name))
 	}
 
-	err := in.root.Symlink(e.target, e.name)
+	err := symlinkIn(in.file, e.name, e.target)
 	if errors.Is(err, fs.ErrExist) {
 		name := partialName(rand.Text())
-		if err = in.root.Symlink(e.target, name); err == nil {
-			if err = in.root.Rename(name, e.name); err != nil {
-				in.root.Remove(name)
+		if err = symlinkIn(in.file, name, e.target); err == nil {
+			if err = renameIn(in.file, name, e.name); err != nil {
+				removeIn(in.file, name)
 			}
 		}
 	}
@@ -183,5 +186,5 @@ func (r *receiver) link(in *folder, e entry) error {
 }
 
 func damaged(path string) error {
-	return fmt.Errorf("%s arrived with a wrong checksum, and was not kept: copy again", quote(path))
+	return fmt.Errorf("%s arrived with a wrong checksum: copy again", quote(path))
 }

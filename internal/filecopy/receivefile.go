@@ -15,18 +15,36 @@ const (
 	writebackEvery = 8 << 20
 )
 
+// errDropped ends one file, and not the copy. The sender tells of it at the end.
 var errDropped = errors.New("the sender could not read the file")
+
+func unlessDropped(err error) error {
+	if err == errDropped {
+		return nil
+	}
+	return err
+}
 
 // file receives a file that will replace old, which may be nil.
 func (r *receiver) file(in *folder, e entry, old fs.FileInfo) error {
-	p, err := r.claim(in, e)
+	p, err := r.claim(in, e, old)
 	if err != nil {
 		return err
 	}
+	err = r.stage(p)
+	if err == nil {
+		r.batch.addFile(p)
+	}
+	return err
+}
+
+// stage fills a partial file. It has closed the file if it fails.
+func (r *receiver) stage(p *partial) error {
 	r.hash.Reset()
 	var start int64
-	if e.size >= resumable {
-		start, err = r.resume(p, old)
+	var err error
+	if p.size >= resumable {
+		start, err = r.resume(p)
 	}
 	if err == nil {
 		err = r.fill(p, start)
@@ -34,27 +52,21 @@ func (r *receiver) file(in *folder, e entry, old fs.FileInfo) error {
 	if err != nil {
 		// Only an interruption is worth resuming, and a full disk should not stay full.
 		_, interrupted := errors.AsType[peerError](err)
-		p.abandon(interrupted || r.ctx.Err() != nil)
-		if err == errDropped {
-			return nil
-		}
-		return err
+		p.abandon(interrupted || errors.Is(err, errAltered) || r.ctx.Err() != nil)
 	}
-	r.summary.addFile(e.size, start)
-	r.batch.addFile(p)
-	return nil
+	return err
 }
 
 // claim waits until no other copy writes the name. It holds no other name meanwhile, so
 // two copies cannot wait for each other.
-func (r *receiver) claim(in *folder, e entry) (*partial, error) {
+func (r *receiver) claim(in *folder, e entry, old fs.FileInfo) (*partial, error) {
 	if e.size >= resumable && r.batch.bytes+e.size > batchBytes { // or they would wait long for their names
 		if err := r.batch.handOver(); err != nil {
 			return nil, err
 		}
 	}
 	for {
-		p, err := openPartial(in, e)
+		p, err := openPartial(in, e, old)
 		if err == nil {
 			return p, nil
 		} else if err != errLocked {
@@ -71,12 +83,12 @@ func (r *receiver) claim(in *folder, e entry) (*partial, error) {
 
 // resume offers what an earlier copy has left: a partial file, or the whole one. It returns
 // where the data starts, and leaves the hash there.
-func (r *receiver) resume(p *partial, old fs.FileInfo) (int64, error) {
+func (r *receiver) resume(p *partial) (int64, error) {
 	have, kept := p.file, p.length
-	if kept == 0 && p.resembles(old) {
-		if file, info, err := openRegular(p.in.root, p.name, os.O_RDONLY); err == nil {
+	if kept == 0 && p.resembles() {
+		if file, info, err := p.in.openRegular(p.name, os.O_RDONLY); err == nil {
 			defer file.Close()
-			if os.SameFile(info, old) {
+			if os.SameFile(info, p.old) {
 				have, kept = file, p.size
 			}
 		}
@@ -112,38 +124,52 @@ func (r *receiver) resume(p *partial, old fs.FileInfo) (int64, error) {
 	return 0, nil
 }
 
-// fill takes the data from an offset on, and checks the whole.
-func (r *receiver) fill(p *partial, at int64) error {
-	flushed := at
-	write := func(data []byte) error {
+// fill takes the data from an offset on.
+func (r *receiver) fill(p *partial, start int64) error {
+	flushed := start
+	return r.contents(p.path(), start, func(data []byte) error {
+		if p.needless {
+			return errors.New("the source goes on past its size: remove the old file, and copy again")
+		}
+		n, err := p.file.WriteAt(data, p.length)
+		p.length += int64(n)
+		if p.length-flushed >= writebackEvery || p.length == p.size {
+			startWriteback(p.file, flushed, p.length-flushed)
+			flushed = p.length
+		}
+		return err
+	})
+}
+
+// contents hands a file's data from an offset on to write, and checks the whole.
+func (r *receiver) contents(path string, start int64, write func([]byte) error) error {
+	length := start
+	use := func(data []byte) error {
 		r.hash.Write(data)
-		n, err := p.file.WriteAt(data, at)
-		if err != nil {
-			return cannot("write", p.path(), err)
+		if err := write(data); err != nil {
+			return cannot("write", path, err)
 		}
-		r.progress.Moved.Add(int64(n))
-		at += int64(n)
-		if p.length = at; at-flushed >= writebackEvery || at == p.size {
-			startWriteback(p.file, flushed, at-flushed)
-			flushed = at
-		}
+		r.progress.Moved.Add(int64(len(data)))
+		length += int64(len(data))
 		return nil
 	}
 	for {
-		switch f, err := r.next(); {
+		f, err := r.next()
+		switch {
 		case err != nil:
 			return err
-		case f.kind == kindData && int64(f.size) <= p.size-at:
-			if err := r.data(f.size, write); err != nil {
+		case f.kind == kindData:
+			if err := r.data(f.size, use); err != nil {
 				return err
 			}
 		case f.kind == kindDrop:
 			return errDropped
-		case f.kind != kindSum || at != p.size:
+		case f.kind != kindSum:
 			return f.unexpected()
 		case !bytes.Equal(f.body, sum(r.hash)):
-			return damaged(p.path())
+			return damaged(path)
 		default:
+			r.summary.addFile(length, start)
 			return nil
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"sync/atomic"
@@ -14,8 +13,6 @@ import (
 )
 
 const (
-	// listed is how many names of a folder are held at a time.
-	listed = 128
 	// gathered is how much waits for a write.
 	gathered = 64 << 10
 	// page aligns data. Some processors copy several times slower to just past a page's start.
@@ -44,16 +41,24 @@ func send(on *stream, from *source, total bool) (Summary, error) {
 	if total {
 		s.workers.Go(func() { s.announce(from) })
 	}
-	var err error
-	if e := entryOf(topName(from.path), from.info); from.folder != nil {
-		err = s.folder(from.folder, e, 1)
-	} else {
-		err = s.file(from.file, e, from.path)
-	}
+	err := s.top(from)
 	if err == nil {
 		err = s.end()
 	}
 	return s.summary, err
+}
+
+func (s *sender) top(from *source) error {
+	name := topName(from.path)
+	if from.root == nil {
+		return s.file(from.file, name, from.info, from.path)
+	}
+	l, err := list(from, s.descriptors)
+	if err != nil {
+		return cannot("read", from.path, err)
+	}
+	defer l.close()
+	return s.folder(l, entryOf(name, from.info))
 }
 
 // listen reads all the time, so that the receiver's failure or silence ends a blocked write.
@@ -138,51 +143,45 @@ func (s *sender) end() error {
 	return peerError{errors.New(text)}
 }
 
-func (s *sender) folder(f *folder, e entry, depth int) error {
+func (s *sender) folder(l *listing, e entry) error {
 	if err := s.put(kindFolder, e.marshal()); err != nil {
 		return err
 	}
 	s.summary.Folders++
-	for {
-		members, err := f.file.ReadDir(listed)
-		for _, member := range members {
-			if err := s.member(f, member, depth); err != nil {
-				return err
-			}
-		}
-		if err != nil {
-			if err != io.EOF {
-				s.omit(f.path, err)
-			}
-			return s.put(kindLeave, nil)
+	for name := range l.members {
+		if err := s.member(l, name); err != nil {
+			return err
 		}
 	}
+	if l.err != nil {
+		s.omit(l.join("."), l.err)
+	}
+	return s.put(kindLeave, nil)
 }
 
-func (s *sender) member(in *folder, member fs.DirEntry, depth int) error {
-	name, path := member.Name(), in.join(member.Name())
-	info, err := member.Info()
+func (s *sender) member(in *listing, name string) error {
+	path := in.join(name)
+	info, err := in.root.Lstat(name)
 	switch {
-	case isPartial(name):
-		return nil
 	case err != nil:
 	case info.Mode().IsRegular():
 		var file *os.File
-		if file, info, err = openRegular(in.root, name, os.O_RDONLY); err == nil {
+		file, info, err = openRegular(in.root, name)
+		if err == nil {
 			defer file.Close()
-			return s.file(file, entryOf(name, info), path)
+			return s.file(file, name, info, path)
 		}
-	case info.IsDir() && depth == maxDepth:
-		err = errTooDeep
 	case info.IsDir():
-		var f *folder
-		if f, err = openFolder(in.root, name, path); err == nil {
-			defer f.close()
-			return s.folder(f, entryOf(name, info), depth+1)
+		var l *listing
+		l, err = in.enter(name)
+		if err == nil {
+			defer l.close()
+			return s.folder(l, entryOf(name, info))
 		}
 	case info.Mode().Type() == fs.ModeSymlink:
 		e := entryOf(name, info)
-		if e.target, err = in.root.Readlink(name); err == nil {
+		e.target, err = in.root.Readlink(name)
+		if err == nil {
 			s.summary.Links++
 			return s.put(kindLink, e.marshal())
 		}
@@ -196,31 +195,29 @@ func (s *sender) member(in *folder, member fs.DirEntry, depth int) error {
 // announce adds up the source beside the copy, so that a large tree starts at once.
 func (s *sender) announce(from *source) {
 	total := from.info.Size()
-	if from.folder != nil {
-		total = s.measure(from.folder.root, ".", 1)
+	if from.root != nil {
+		total = s.measure(list(from, s.descriptors))
 	}
 	s.progress.Total.Store(total)
 	s.send(kindTotal, number(total))
 }
 
 // measure passes over errors, which the copy will meet too.
-func (s *sender) measure(in *os.Root, name string, depth int) (total int64) {
-	f, err := openFolder(in, name, "")
+func (s *sender) measure(l *listing, err error) (total int64) {
 	if err != nil {
 		return 0
 	}
-	defer f.close()
-	for err == nil && s.ctx.Err() == nil {
-		var members []fs.DirEntry
-		members, err = f.file.ReadDir(listed)
-		for _, member := range members {
-			switch info, err := member.Info(); {
-			case err != nil || isPartial(member.Name()):
-			case info.Mode().IsRegular():
-				total += info.Size()
-			case info.IsDir() && depth < maxDepth:
-				total += s.measure(f.root, member.Name(), depth+1)
-			}
+	defer l.close()
+	for name := range l.members {
+		info, err := l.root.Lstat(name)
+		switch {
+		case s.ctx.Err() != nil:
+			return total
+		case err != nil:
+		case info.Mode().IsRegular():
+			total += info.Size()
+		case info.IsDir():
+			total += s.measure(l.enter(name))
 		}
 	}
 	return total

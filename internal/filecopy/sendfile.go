@@ -5,48 +5,92 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
+	"time"
 
 	"github.com/zeebo/xxh3"
 )
 
+const (
+	// clockTick is more than the longest step of the clock that Linux stamps files with.
+	clockTick = 12 * time.Millisecond
+	// coarseTick is the longest step in a file system that keeps no fractions of a second.
+	coarseTick = 2 * time.Second
+)
+
 var errChanged = errors.New("it changed while it was read")
 
-func (s *sender) file(file *os.File, e entry, path string) error {
+func (s *sender) file(file *os.File, name string, info fs.FileInfo, path string) error {
+	if err := s.settle(info); err != nil {
+		return err
+	}
 	s.hash.Reset()
 	var start int64
-	err := s.put(kindFile, e.marshal())
-	if err == nil && e.size >= resumable {
-		start, err = s.resume(file, e.size)
+	err := s.put(kindFile, entryOf(name, info).marshal())
+	if err == nil && info.Size() >= resumable {
+		start, err = s.resume(file, info.Size())
 	}
 	if err != nil {
 		return err
 	}
-	for at := start; at < e.size; {
-		data := s.block[page:][:min(e.size-at, maxData)]
-		if _, err := file.ReadAt(data, at); err == io.EOF {
-			return s.drop(path, errChanged)
-		} else if err != nil {
+	// Only a read tells where a file ends: in /proc and /sys, sizes are wrong either way.
+	at := start
+	for ended := false; !ended; {
+		n, err := file.ReadAt(s.block[page:], at)
+		at += int64(n)
+		ended = err == io.EOF
+		if ended || err == nil && at > info.Size() { // a file that grows is not chased
+			err = unchanged(file, info)
+		}
+		if err != nil {
 			return s.drop(path, err)
 		}
-		s.hash.Write(data)
-		if err := s.putBlock(len(data)); err != nil {
+		s.hash.Write(s.block[page:][:n])
+		if err := s.putBlock(n); err != nil {
 			return err
 		}
-		at += int64(len(data))
-		s.progress.Moved.Add(int64(len(data)))
+		s.progress.Moved.Add(int64(n))
 	}
-	if now, err := file.Stat(); err != nil {
-		return s.drop(path, err)
-	} else if now.Size() != e.size || !now.ModTime().Equal(e.modified) {
-		return s.drop(path, errChanged)
-	}
-	s.summary.addFile(e.size, start)
+	s.summary.addFile(at, start)
 	return s.put(kindSum, sum(s.hash))
+}
+
+// settle waits until a write to a file that has just changed would get another time.
+func (s *sender) settle(info fs.FileInfo) error {
+	changed, tick := inodeOf(info).changed, clockTick
+	if changed.Nanosecond() == 0 {
+		tick += coarseTick
+	}
+	age := time.Since(changed)
+	if age < 0 || age >= tick || info.Size() == 0 { // the size would show a write to an empty one
+		return nil
+	}
+	return s.pause(tick - age)
+}
+
+// unchanged also compares the inode's time, which a writer cannot set back. That moves too when
+// the file gains or loses a name, which does the copy no harm.
+func unchanged(file *os.File, before fs.FileInfo) error {
+	now, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if now.Size() != before.Size() || !now.ModTime().Equal(before.ModTime()) {
+		return errChanged
+	}
+	was, is := inodeOf(before), inodeOf(now)
+	if is.names == was.names && !is.changed.Equal(was.changed) {
+		return errChanged
+	}
+	return nil
 }
 
 // putBlock gathers short data with other frames, and writes long data from where it lies.
 func (s *sender) putBlock(size int) error {
+	if size == 0 {
+		return nil
+	}
 	if size < gathered {
 		return s.put(kindData, s.block[page:][:size])
 	}

@@ -2,6 +2,7 @@ package filecopy
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -28,9 +29,12 @@ var (
 
 // Server lets those who know the token read and write in one folder.
 type Server struct {
-	Root   *os.Root
-	Token  string
+	Root *os.Root
+	Options
 	Report func(Visit) // is called when a connection has ended, by several goroutines at once
+
+	identity *tls.Config
+	share    descriptors
 
 	mu        sync.Mutex
 	strangers []*stream
@@ -56,6 +60,11 @@ func (v *Server) Serve(ctx context.Context, l net.Listener) error {
 		<-ctx.Done()
 		l.Close()
 	})
+	identity, err := serverConfig()
+	if err != nil {
+		return err
+	}
+	v.identity, v.share = identity, shareOf(maxClients)
 	for places := make(chan struct{}, maxConnections); ; {
 		places <- struct{}{} // the end of ctx frees them all
 		conn, err := l.Accept()
@@ -73,7 +82,8 @@ func (v *Server) Serve(ctx context.Context, l net.Listener) error {
 }
 
 func (v *Server) meet(ctx context.Context, conn net.Conn) *stream {
-	s := newStream(ctx, conn, "client", new(Progress))
+	s := newStream(ctx, conn, "client", new(Progress), v.Options)
+	s.descriptors = v.share
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if len(v.strangers) == maxStrangers {
@@ -110,11 +120,12 @@ func (v *Server) visit(s *stream) Visit {
 	defer v.forget(s)
 	visit := Visit{Conn: s.conn}
 	visit.Err = s.finish(v.serve(s, &visit))
+	visit.Encrypted = s.cipher != nil
 	return visit
 }
 
 func (v *Server) serve(s *stream, visit *Visit) error {
-	ours, err := s.challengeClient(v.Token)
+	ours, err := s.challengeClient(v.identity)
 	if err != nil {
 		return err
 	}
@@ -123,7 +134,7 @@ func (v *Server) serve(s *stream, visit *Visit) error {
 	}
 	defer v.release()
 	v.forget(s)
-	if err := s.send(kindProof, ours); err != nil {
+	if err := s.welcome(ours); err != nil {
 		return err
 	}
 	body, err := s.expect(kindRequest)

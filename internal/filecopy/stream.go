@@ -24,12 +24,16 @@ const (
 
 // stream carries frames. One goroutine reads, and any may write.
 type stream struct {
-	conn     net.Conn
-	peer     string          // "client" or "server"
-	ctx      context.Context // its end closes conn
-	stop     context.CancelCauseFunc
-	workers  sync.WaitGroup
-	progress *Progress
+	conn        net.Conn
+	cipher      *cipher         // nil while frames go straight to conn; only the challenge sets it
+	peer        string          // "client" or "server"
+	ctx         context.Context // its end closes conn
+	stop        context.CancelCauseFunc
+	workers     sync.WaitGroup
+	progress    *Progress
+	descriptors descriptors
+	options     Options
+	shared      bool // the ends have agreed that they share memory
 
 	writing sync.Mutex
 
@@ -41,10 +45,10 @@ type stream struct {
 	spare    []byte
 }
 
-func newStream(ctx context.Context, conn net.Conn, peer string, progress *Progress) *stream {
-	s := &stream{conn: conn, peer: peer, progress: progress, patience: challengeTime}
+func newStream(ctx context.Context, conn net.Conn, peer string, progress *Progress, o Options) *stream {
+	s := &stream{conn: conn, peer: peer, progress: progress, options: o, patience: max(challengeTime, o.Patience)}
 	s.ctx, s.stop = context.WithCancelCause(ctx)
-	conn.SetDeadline(time.Now().Add(challengeTime))
+	conn.SetDeadline(time.Now().Add(s.patience))
 	s.workers.Go(func() {
 		<-s.ctx.Done()
 		conn.Close()
@@ -54,12 +58,14 @@ func newStream(ctx context.Context, conn net.Conn, peer string, progress *Progre
 
 // trust lifts the limit on the whole time, and sets one on silence.
 func (s *stream) trust() {
-	s.trusted, s.patience = true, silence
-	s.conn.SetWriteDeadline(time.Time{})
+	s.trusted, s.patience = true, max(silence, s.options.Patience)
+	s.conn.SetDeadline(time.Time{})
 	s.workers.Go(func() {
-		for {
-			if s.pause(aliveEvery) != nil || s.send(kindAlive, nil) != nil {
-				return
+		for s.pause(aliveEvery) == nil {
+			if err := s.send(kindAlive, nil); err != nil {
+				// The reader may find the reason. But it may also wait for a pipe, or for a name.
+				s.pause(farewell)
+				s.stop(err)
 			}
 		}
 	})
@@ -99,7 +105,13 @@ func (s *stream) finish(err error) error {
 func (s *stream) write(frames []byte) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if _, err := s.conn.Write(frames); err != nil {
+	var err error
+	if s.cipher != nil {
+		err = s.cipher.write(frames)
+	} else {
+		_, err = s.conn.Write(frames)
+	}
+	if err != nil {
 		return s.lost(err)
 	}
 	return nil
@@ -107,17 +119,22 @@ func (s *stream) write(frames []byte) error {
 
 func (s *stream) send(k kind, body []byte) error { return s.write(appendFrame(nil, k, body)) }
 
-// renew moves the deadline, though not for every frame.
+// renew moves the deadline, though not for every frame. In shared memory there is none: a
+// peer's death shows at once, so one that is silent is only stopped.
 func (s *stream) renew() {
-	if s.trusted && time.Since(s.renewed) > time.Second {
+	if s.trusted && !s.shared && time.Since(s.renewed) > time.Second {
 		s.renewed = time.Now()
-		s.conn.SetReadDeadline(s.renewed.Add(silence))
+		s.conn.SetReadDeadline(s.renewed.Add(s.patience))
 	}
 }
 
 func (s *stream) read(p []byte) error {
 	s.renew()
-	if _, err := io.ReadFull(s.conn, p); err != nil {
+	var from io.Reader = s.conn
+	if s.cipher != nil {
+		from = s.cipher.session
+	}
+	if _, err := io.ReadFull(from, p); err != nil {
 		return s.lost(err)
 	}
 	return nil
@@ -167,7 +184,7 @@ func (s *stream) expect(k kind) ([]byte, error) {
 // data hands the body of a data frame to use, in pieces.
 func (s *stream) data(size int, use func([]byte) error) error {
 	conn, lends := s.conn.(*rdmanet.Conn)
-	if !lends || size == 0 {
+	if !lends || s.cipher != nil || size == 0 {
 		if s.spare == nil {
 			s.spare = make([]byte, maxData)
 		}

@@ -13,7 +13,7 @@ import (
 type kind byte
 
 const (
-	kindProof   kind = iota + 1 // each way, of the token
+	kindProof   kind = iota + 1 // each way: of the token, and then that end's terms
 	kindRequest                 // from the client
 	kindFailure                 // each way, and last: a text
 	kindAlive                   // each way, at any time
@@ -86,7 +86,7 @@ type entry struct {
 	target   string // a link's
 	mode     fs.FileMode
 	modified time.Time
-	size     int64
+	size     int64 // as the file system says; in /proc and /sys the data has another length
 }
 
 const (
@@ -100,12 +100,17 @@ func entryOf(name string, info fs.FileInfo) entry {
 	return entry{name: name, mode: info.Mode() & keptModes, modified: info.ModTime(), size: info.Size()}
 }
 
-func (e entry) marshal() []byte {
-	mode := uint16(e.mode.Perm())
-	if e.mode&fs.ModeSticky != 0 {
-		mode |= sticky
+// modeBits gives the kept modes as Unix numbers them.
+func modeBits(mode fs.FileMode) uint16 {
+	bits := uint16(mode.Perm())
+	if mode&fs.ModeSticky != 0 {
+		bits |= sticky
 	}
-	b := order.AppendUint16(make([]byte, 0, entrySize+len(e.name)+1+len(e.target)), mode)
+	return bits
+}
+
+func (e entry) marshal() []byte {
+	b := order.AppendUint16(make([]byte, 0, entrySize+len(e.name)+1+len(e.target)), modeBits(e.mode))
 	b = order.AppendUint64(b, uint64(e.modified.Unix()))
 	b = order.AppendUint32(b, uint32(e.modified.Nanosecond()))
 	b = order.AppendUint64(b, uint64(e.size))

@@ -263,7 +263,7 @@ func TestFewDescriptors(t *testing.T) {
 	check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
 	defer syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 	open := len(must(os.ReadDir("/proc/self/fd")))
-	check(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: uint64(open + 20), Max: limit.Max}))
+	check(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: uint64(open + 15), Max: limit.Max}))
 	s := serve(t)
 	must(s.copy(Copy{Local: local + "/tree", Recursive: true, Progress: new(Progress)}))
 	must(s.copy(Copy{Pull: true, Remote: "tree", Local: local + "/back", Recursive: true, Progress: new(Progress)}))

@@ -131,7 +131,11 @@ func TestLocalPeerDeath(t *testing.T) {
 }
 
 func TestThousandConnections(t *testing.T) {
-	const n = 1000
+	var limit syscall.Rlimit
+	check(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	// Both ends are in this process, and take up to three descriptors between them.
+	const others = 100
+	n := int(min(1000, (limit.Cur-others)/3))
 	eachPath(t, func(w *world, shm bool) {
 		w.client, w.server = open(w.T, "roce_lo", shm), open(w.T, "roce_lo", shm)
 		pd, cq := must(w.server.AllocPD()), must(w.server.CreateCQ(verbs.CQConfig{Size: 2 * n}))

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: tagged.sh TAG [FLAG...]
 # Runs the tests that the build tag TAG adds, in every module, with FLAGs for go test.
+# Where TAG adds a file whole_test.go, it runs all tests of that package.
 set -eu
 tag=$1
 shift
@@ -15,6 +16,9 @@ for module in $(find . -name go.mod -exec dirname {} ';'); do
 	added=$(echo "$tagged" | grep -vxF -e "$plain" || true)
 	for package in $(echo "$added" | sed 's|/[^/]*$||' | sort -u); do
 		tests=$(echo "$added" | grep "^$package/[^/]*\$" | xargs sed -En 's/^func ((Test|Fuzz|Example)[A-Za-z0-9_]*)\(.*/\1/p' | paste -sd '|')
+		if echo "$added" | grep -qxF "$package/whole_test.go"; then
+			tests='.*'
+		fi
 		test -z "$tests" || go test -C "$package" -tags "$tag" -run "^($tests)\$" "$@" || status=1
 	done
 done

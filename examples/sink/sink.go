@@ -75,7 +75,10 @@ func locate(local verbs.GID) (device string, gidIndex int, err error) {
 	}
 	var all []verbs.GID
 	for _, d := range devices {
-		if i := slices.Index(d.Ports[0].GIDs, local); i >= 0 && d.Transport == verbs.TransportRoCE {
+		if d.Transport != verbs.TransportRoCE {
+			continue
+		}
+		if i := slices.Index(d.Ports[0].GIDs, local); i >= 0 {
 			return d.Name, i, nil
 		}
 		all = append(all, d.Ports[0].GIDs...)

@@ -112,7 +112,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		good + "-psn 0x1000000":   "from 0 to 0xffffff",
 		good + "-peer fpga":       "give an IP address",
 		good + "extra":            "not a flag",
-		good + "-local 192.0.2.1": "give -local one of [127.0.0.1",
+		good + "-local 192.0.2.1": "give -local one of [",
 		good + "-mtu 1500":        "power of two",
 	} {
 		var out screen

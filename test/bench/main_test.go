@@ -4,12 +4,25 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 )
+
+// standIn logs its name, and prints one line further on at each call.
+const standIn = `#!/bin/sh
+exec 3<<'END'
+%[3]s
+END
+echo %[1]s >>'%[2]s'
+while read -r name; do
+	case $name in %[1]s) read -r line <&3 ;; esac
+done <'%[2]s'
+printf '%%s\n' "$line"
+`
 
 // stage makes stand-ins for both programs, which print their figures in turn and
 // log their calls.
@@ -18,7 +31,7 @@ func stage(t *testing.T, weft, peer string) (b bench, table *strings.Builder, ca
 	calls = filepath.Join(dir, "calls")
 	script := func(name, lines string) string {
 		path := filepath.Join(dir, name)
-		text := "#!/bin/sh\necho " + name + " >>'" + calls + "'\nsed -n \"$(grep -c " + name + " '" + calls + "')p\" <<'END'\n" + lines + "\nEND\n"
+		text := fmt.Sprintf(standIn, name, calls, lines)
 		if err := os.WriteFile(path, []byte(text), 0o755); err != nil {
 			t.Fatal(err)
 		}

@@ -17,8 +17,8 @@
 //	go test -tags tools ./test/conformance -timeout 1h -args -all
 //	go test -tags tools ./test/conformance -run '/^veth1500-loss5$' -args -all
 //
-// Under the race detector the sample is smaller still: a case runs in one topology on
-// each path, and a costly one on one path. Package inlab runs the suite on the kernel's
+// Without the tag, or under the race detector, the sample is smaller still: a case runs in one topology
+// on each path, and a costly one on one path. Package inlab runs the suite on the kernel's
 // rxe and siw, whose departures are in the table named differences.
 //
 // The files named harness_* make that so. To test another device or path, add a

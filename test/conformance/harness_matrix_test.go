@@ -28,7 +28,7 @@ var (
 )
 
 // topologies returns those in which a case runs on the target. A kernel device treats all
-// alike. Under the race detector cases take turns, as they do on iWARP without -all.
+// alike. In a sparse sample cases take turns, as they do on iWARP without -all.
 func (t target) topologies(test *testing.T) []topology {
 	switch {
 	case !t.software:

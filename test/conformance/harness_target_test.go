@@ -98,8 +98,9 @@ func (t target) seesDeath() bool { return !t.onWire() || t.iwarp() }
 // all is handed on to child processes in envAll.
 var all = flag.Bool("all", os.Getenv(envAll) != "", "run every case on every target, at full size")
 
-// sparse reports whether the race detector, which is slow, calls for a smaller sample.
-func sparse() bool { return raceEnabled && !*all }
+// sparse reports whether to take a smaller sample: the race detector is slow, and make test
+// must be quick.
+func sparse() bool { return (raceEnabled || !withTools) && !*all }
 
 // sparseCable is the one cable of that sample.
 const sparseCable = "veth1500-loss5"

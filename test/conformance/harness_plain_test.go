@@ -1,0 +1,5 @@
+//go:build linux && !tools
+
+package conformance
+
+const withTools = false

@@ -43,10 +43,11 @@ test-all:
 	go test -count 1 -timeout 60m -tags tools ./test/conformance -args -all
 	go test -C rawnet/tcp -count 1 -tags tools -args -all
 
-# What only root can set up: a peer of another user, a pool of huge pages, AF_XDP, and many descriptors.
+# What only root can set up: a peer of another user, a pool of huge pages, locked memory, AF_XDP, and many descriptors.
 test-root:
 	ulimit -n 4096 && go test -count 1 -run ThousandConnections ./cm
 	go test -count 1 -tags root -run 'OtherUser|HugePages' ./internal/transport/shm
+	go test -count 1 -tags root -run Locking ./test/limits
 	go test -count 1 -tags root,tools ./test/raw
 
 # Installs the last commit with go install, and the archive of make dist. Needs root.

@@ -15,6 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/queue"
 )
 
 // device is shared by a process's contexts, since librdmacm opens one of its own.
@@ -86,10 +87,11 @@ func closeDevices() {
 
 // deviceContext is an ibv_context.
 type deviceContext struct {
-	c      *C.struct_ibv_context
-	dev    *device
-	events *mailbox[asyncEvent]
+	c   *C.struct_ibv_context
+	dev *device
 	// These are under mu.
+	bell    *doorbell
+	events  queue.Backlog[*owned, asyncEvent]
 	objects map[*owned]struct{}
 	made    uint64
 }
@@ -104,11 +106,11 @@ func core_open_device(c *C.struct_ibv_context) C.int {
 		return errno(err)
 	}
 	x := &deviceContext{c: c, dev: d, objects: map[*owned]struct{}{}}
-	if x.events, err = newMailbox[asyncEvent](); err != nil {
+	if x.bell, err = newDoorbell(); err != nil {
 		d.release()
 		return errno(err)
 	}
-	c.async_fd = C.int(x.events.fd())
+	c.async_fd = C.int(x.bell.fd())
 	contexts.add(c, x)
 	mu.Lock()
 	defer mu.Unlock()
@@ -132,7 +134,9 @@ func core_close_device(c *C.struct_ibv_context) C.int {
 	for _, o := range left {
 		o.close(nil)
 	}
-	x.events.close()
+	mu.Lock()
+	x.bell.close()
+	mu.Unlock()
 	x.dev.release()
 	return 0
 }
@@ -141,9 +145,6 @@ type asyncEvent struct {
 	provider.Event
 	about *owned // nil for a port's
 }
-
-// maxEvents is how many wait to be read. Later ones are dropped.
-const maxEvents = 1024
 
 // watch names an object in the device's events, until the function that it returns has
 // closed it.
@@ -169,10 +170,11 @@ func (d *device) passEvents() {
 			return
 		}
 		mu.Lock()
-		o := d.subjects[provider.Event{QP: event.QP, CQ: event.CQ, SRQ: event.SRQ}]
+		o := d.subjects[event.Subject()]
 		for x := range d.contexts {
-			if (event.Port != 0 || o != nil && o.context == x) && x.events.len() < maxEvents {
-				x.events.put(asyncEvent{event, o})
+			if event.Port != 0 || o != nil && o.context == x {
+				x.events.Put(o, asyncEvent{event, o})
+				x.bell.ring()
 			}
 		}
 		mu.Unlock()
@@ -187,7 +189,8 @@ func core_get_async_event(c *C.struct_ibv_context, to *C.struct_ibv_async_event)
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	event, ok := x.events.take()
+	event, ok := x.events.Take()
+	x.bell.follow(x.events.Len())
 	if !ok {
 		return C.int(syscall.EAGAIN)
 	}

@@ -5,34 +5,22 @@ package main
 import (
 	"slices"
 	"sync"
-
-	"golang.org/x/sys/unix"
 )
 
-// mailbox is a queue of events with a descriptor, which polls as the kernel's files do: it is readable
-// while the queue holds any, has an edge for each, and is never writable or hung up. The front waits by
-// peeking, so only the mailbox takes the token away. Its lock is the last to be taken.
+// mailbox is a queue of events with a doorbell. Its lock is the last to be taken.
 type mailbox[T any] struct {
 	mu     sync.Mutex
-	ends   [2]int
+	bell   *doorbell
 	queue  []T
 	closed bool
 }
 
 func newMailbox[T any]() (*mailbox[T], error) {
-	// A stream would hang up when the other end closes.
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	// Its least buffer is filled for good.
-	unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_SNDBUF, 1)
-	for unix.Send(ends[0], make([]byte, 1024), unix.MSG_DONTWAIT) == nil {
-	}
-	return &mailbox[T]{ends: ends}, nil
+	bell, err := newDoorbell()
+	return &mailbox[T]{bell: bell}, err
 }
 
-func (m *mailbox[T]) fd() int { return m.ends[0] }
+func (m *mailbox[T]) fd() int { return m.bell.fd() }
 
 func (m *mailbox[T]) put(event T) {
 	m.mu.Lock()
@@ -41,21 +29,7 @@ func (m *mailbox[T]) put(event T) {
 		return
 	}
 	m.queue = append(m.queue, event)
-	unix.Send(m.ends[1], []byte{0}, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
-	if len(m.queue) > 1 {
-		m.takeToken() // one is enough
-	}
-}
-
-func (m *mailbox[T]) takeToken() {
-	var token [1]byte
-	unix.Recvfrom(m.ends[0], token[:], unix.MSG_DONTWAIT)
-}
-
-func (m *mailbox[T]) len() int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return len(m.queue)
+	m.bell.ring()
 }
 
 func (m *mailbox[T]) take() (event T, ok bool) {
@@ -84,19 +58,15 @@ func (m *mailbox[T]) remove(chosen func(T) bool) (removed []T) {
 }
 
 func (m *mailbox[T]) keep(rest []T) {
-	if len(m.queue) > 0 && len(rest) == 0 {
-		m.takeToken()
-	}
 	m.queue = rest
+	m.bell.follow(len(rest))
 }
 
-// close closes both descriptors. A thread that waits on them goes on waiting, as on Linux.
 func (m *mailbox[T]) close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.closed {
 		m.closed, m.queue = true, nil
-		unix.Close(m.ends[0])
-		unix.Close(m.ends[1])
+		m.bell.close()
 	}
 }

@@ -117,7 +117,8 @@ func (o *owned) close(delivered *C.struct_weft_delivered) C.int {
 	defer mu.Unlock()
 	delete(o.context.objects, o)
 	if delivered != nil {
-		o.context.events.remove(func(e asyncEvent) bool { return e.about == o })
+		o.context.events.Discard(o)
+		o.context.bell.follow(o.context.events.Len())
 		*delivered = o.delivered
 	}
 	return 0

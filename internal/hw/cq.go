@@ -48,6 +48,7 @@ func (d *device) CreateCQ(size int, timestamps bool) (provider.CQ, error) {
 	c := &cq{broken: make(chan struct{}), size: size, qps: map[provider.QPN]*qp{}, poll: d.ops.PollCQ, raw: new([batch]ibv.WC)}
 	c.destroy = func() error {
 		d.names.forget(c.ptr)
+		d.Discard(provider.Event{CQ: c})
 		c.abandon(provider.ErrClosed)
 		return c.free("ibv_destroy_cq", ibv.DestroyCQ)
 	}

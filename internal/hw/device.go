@@ -52,7 +52,8 @@ func newDevice(c *verbsContext) (d *device, err error) {
 	var errno syscall.Errno
 	if d.channel, errno = ibv.CreateCompChannel.New(c.ptr); errno != 0 {
 		err = failed("ibv_create_comp_channel", errno)
-	} else if d.regions, err = mem.NewTable(); err == nil {
+	} else {
+		d.regions = mem.NewTable()
 		err = d.watch()
 	}
 	if err != nil {

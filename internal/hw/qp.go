@@ -237,6 +237,7 @@ func (q *qp) release() error {
 	}
 	delete(q.pd.datagramQPs, q)
 	q.dev.names.forget(q.ptr)
+	q.dev.Discard(provider.Event{QP: q})
 	q.lock()
 	defer q.unlock()
 	q.destroyed, q.attr.State = true, provider.StateReset

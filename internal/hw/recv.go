@@ -96,6 +96,7 @@ func (p *pd) CreateSRQ(depth, maxSGE int) (provider.SRQ, error) {
 	d, s := p.dev, &srq{object: object{uses: []*object{&p.object}}}
 	s.destroy = func() error {
 		d.names.forget(s.ptr)
+		d.Discard(provider.Event{SRQ: s})
 		s.lock.Lock()
 		s.destroyed = true
 		s.lock.Unlock()

@@ -1,40 +1,52 @@
 package mem
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"sync/atomic"
 
-	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 )
 
-const (
-	fileSize = 1 << 62
-	// extentSize is the size of the extents that small regions share. A region of
-	// a huge page or more has an extent to itself.
-	extentSize = 16 << 20
-	// quarantine is how much address space closed extents of a size keep, in a process,
-	// before the oldest is used again.
-	quarantine = 1 << 40
-)
-
-// An arena's files.
+// An arena's files, and the absence of one.
 const (
 	plainFile = iota
 	hugeFile
 	fileCount
+	noFile = fileCount
+)
+
+// The plain file begins with a header, which is the transport's, and the keys. The rest is dealt out.
+const (
+	HeaderSize = 64 << 10
+	firstFree  = (HeaderSize + keysSize + sys.HugePage) &^ (sys.HugePage - 1)
+)
+
+const (
+	// extentSize is the size of the extents that small regions share. A region of a huge page
+	// or more has an extent to itself.
+	extentSize = 16 << 20
+	// An extent is a mapping, in its owner and in peers, and a process has only 65,530. So past
+	// fewExtents, large regions share them too, and their size doubles with each further doublingStep.
+	fewExtents   = 1024
+	doublingStep = 256
 )
 
 // regionSpace outlives devices, because the slice of a closed region does.
-var regionSpace = Space{Budget: quarantine}
+var regionSpace = Space{Quarantine: true}
 
-// arena is the shareable memory of a device: sparse files whose offsets are never
-// used twice, so that a peer which is late with a copy hits dead space.
+// arena is the shareable memory of a device: sparse files whose offsets are never used twice, so
+// that a peer which is late with a copy hits dead space. What they cannot give is private memory.
 type arena struct {
 	files   [fileCount]sys.FD
-	keyMap  []byte
-	keys    *sharedKeys
-	next    uint64  // the lowest offset not yet used, in either file
-	current *extent // where small regions come from
+	size    uint64        // of each
+	problem error         // why there are none
+	next    atomic.Uint64 // the lowest offset not yet used, in either file
+	keys    keyMaps
+
+	extents      int
+	small, large *extent // where regions come from
 }
 
 // extent is one mapping of a file.
@@ -45,109 +57,162 @@ type extent struct {
 	regions int
 }
 
-func newArena() (*arena, error) {
-	fd, err := sys.NewFile("weft-regions", fileSize, false)
-	if err != nil {
-		return nil, err
+func newArena() *arena {
+	a := &arena{files: [fileCount]sys.FD{sys.NoFD, sys.NoFD}, size: uint64(sys.LargestFile() &^ (sys.HugePage - 1))}
+	a.next.Store(firstFree)
+	if a.problem = a.open(); a.problem != nil {
+		a.files[plainFile].Close()
+		a.files[plainFile], a.size = sys.NoFD, 0
 	}
-	keyMap, err := fd.Map(0, keysSize)
-	if err != nil {
-		fd.Close()
-		return nil, err
-	}
-	a := &arena{files: [fileCount]sys.FD{fd, sys.NoFD}, keyMap: keyMap, keys: sys.At[sharedKeys](keyMap), next: keysSize}
-	a.keys.slots.Store(minSlots)
-	if sys.FreeHugeBytes() > 0 {
-		a.files[hugeFile], _ = sys.NewFile("weft-huge-regions", fileSize, true) // plain pages will do
-	}
-	return a, nil
+	return a
 }
 
-func (a *arena) descriptors() []sys.FD {
-	if a.files[hugeFile] == sys.NoFD {
-		return a.files[:hugeFile]
+func (a *arena) open() (err error) {
+	if a.size < firstFree {
+		return errFileLimit
 	}
-	return a.files[:]
+	if a.files[plainFile], err = sys.NewFile("weft-regions", int64(a.size), false); err != nil {
+		return err
+	}
+	if err := a.keys.cover(a.files[plainFile], minSlots); err != nil {
+		return err
+	}
+	a.keys.latest().slots.Store(minSlots)
+	if sys.FreeHugeBytes() > 0 {
+		a.files[hugeFile], _ = sys.NewFile("weft-huge-regions", int64(a.size), true) // plain pages will do
+	}
+	return nil
+}
+
+var errFileLimit = errors.New("ulimit -f leaves no room in Weft's sparse file: set it to unlimited")
+
+// take deals out a range of offsets.
+func (a *arena) take(size int) (uint64, error) {
+	for {
+		offset := a.next.Load()
+		if offset+uint64(size) > a.size {
+			return 0, errFileLimit
+		}
+		if a.next.CompareAndSwap(offset, offset+uint64(size)) {
+			return offset, nil
+		}
+	}
+}
+
+// Files returns the descriptors from which a peer makes its View, or why there are none. They stay the table's.
+func (t *Table) Files() ([]sys.FD, error) {
+	switch a := t.arena; {
+	case a.problem != nil:
+		return nil, a.problem
+	case a.files[hugeFile] == sys.NoFD:
+		return a.files[:hugeFile], nil
+	default:
+		return a.files[:], nil
+	}
+}
+
+// SetAside returns the offset of zeros in the first of Files, which no region will use. The size must be
+// a multiple of a huge page. It takes no lock.
+func (t *Table) SetAside(size int) (int64, error) {
+	offset, err := t.arena.take(size)
+	return int64(offset), err
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 
 func (a *arena) carve(size int) (*extent, []byte, error) {
-	pages := roundUp(size, os.Getpagesize())
-	e, err := a.extentFor(pages)
-	if err != nil {
-		return nil, nil, err
+	current, pages, least := &a.small, roundUp(size, os.Getpagesize()), extentSize
+	if pages >= sys.HugePage {
+		pages = roundUp(size, sys.HugePage)
+		current, least = &a.large, pages
+	}
+	e := *current
+	if e == nil || e.used+pages > len(e.bytes) {
+		fresh, err := a.newExtent(least, current == &a.large)
+		if err != nil {
+			return nil, nil, fmt.Errorf("allocate a region of %d bytes: %w", size, err)
+		}
+		*current = fresh
+		a.retireIfEmpty(e)
+		e = fresh
 	}
 	buf := e.bytes[e.used:][:size]
 	e.used += pages
 	e.regions++
+	if e.used == len(e.bytes) {
+		*current = nil
+	}
 	return e, buf, nil
 }
 
-func (a *arena) extentFor(size int) (*extent, error) {
-	if size >= sys.HugePage {
-		return a.largeExtent(roundUp(size, sys.HugePage))
+func (a *arena) newExtent(least int, large bool) (e *extent, err error) {
+	if a.extents >= fewExtents {
+		doublings := 1 + (a.extents-fewExtents)/doublingStep
+		e, _ = a.mapExtent(plainFile, min(least<<min(doublings, 16), MaxSize))
+	} else if large && a.files[hugeFile] != sys.NoFD && least <= sys.FreeHugeBytes() {
+		e, _ = a.mapExtent(hugeFile, least)
 	}
-	old := a.current
-	if old != nil && old.used+size <= extentSize {
-		return old, nil
+	if e == nil {
+		e, err = a.mapExtent(plainFile, least)
 	}
-	e, err := a.newExtent(plainFile, extentSize)
-	if err == nil {
-		a.current = e
-		a.retireIfEmpty(old)
-	}
-	return e, err
-}
-
-func (a *arena) largeExtent(size int) (*extent, error) {
-	if huge := a.files[hugeFile]; huge != sys.NoFD && size <= sys.FreeHugeBytes() && huge.Fill(int64(a.next), size) {
-		if e, err := a.newExtent(hugeFile, size); err == nil {
-			return e, nil
-		}
-		huge.Punch(int64(a.next), size)
-	}
-	e, err := a.newExtent(plainFile, size)
-	if err == nil {
+	if err == nil && large && e.id.file != hugeFile {
 		sys.PreferHuge(e.bytes)
 	}
 	return e, err
 }
 
-func (a *arena) newExtent(file uint64, size int) (*extent, error) {
-	if a.next+uint64(size) > fileSize {
-		return nil, provider.Errorf(provider.ErrLimit, "the device has allocated 4 EiB of regions in its life: open it anew")
-	}
-	bytes, err := regionSpace.Map(a.files[file], int64(a.next), size)
+func (a *arena) mapExtent(file uint64, size int) (*extent, error) {
+	fd := a.files[file]
+	offset, err := a.take(size)
 	if err != nil {
+		file, fd = noFile, sys.NoFD
+	}
+	if file == hugeFile && !fd.Fill(int64(offset), size) {
+		return nil, errors.New("the huge pages are taken")
+	}
+	bytes, err := regionSpace.Map(fd, int64(offset), size)
+	if err != nil {
+		fd.Punch(int64(offset), size)
 		return nil, err
 	}
-	e := &extent{id: windowID{a.next, uint64(size), file}, bytes: bytes}
-	a.next += uint64(size)
-	return e, nil
+	a.extents++
+	return &extent{id: windowID{offset, uint64(size), file}, bytes: bytes}, nil
 }
 
+// shared reports whether there is an extent, and peers can map it.
+func (e *extent) shared() bool { return e != nil && e.id.file != noFile }
+
 func (a *arena) free(e *extent, buf []byte) {
-	if e.regions--; !a.retireIfEmpty(e) {
-		offset := e.id.offset + sys.Addr(buf) - sys.Addr(e.bytes)
-		a.files[e.id.file].Punch(int64(offset), roundUp(len(buf), os.Getpagesize()))
+	e.regions--
+	if a.retireIfEmpty(e) {
+		return
+	}
+	start, size := sys.Addr(buf)-sys.Addr(e.bytes), roundUp(len(buf), os.Getpagesize())
+	if e.shared() {
+		a.files[e.id.file].Punch(int64(e.id.offset+start), size)
+	} else {
+		sys.Forget(e.bytes[start:][:size])
 	}
 }
 
 func (a *arena) retireIfEmpty(e *extent) bool {
-	if e == nil || e.regions > 0 || e == a.current {
+	if e == nil || e.regions > 0 || e == a.small || e == a.large {
 		return false
 	}
 	regionSpace.Retire(e.bytes)
-	a.files[e.id.file].Punch(int64(e.id.offset), len(e.bytes))
+	if e.shared() {
+		a.files[e.id.file].Punch(int64(e.id.offset), len(e.bytes))
+	}
+	a.extents--
 	return true
 }
 
 func (a *arena) close() {
-	last := a.current
-	a.current = nil
-	a.retireIfEmpty(last)
-	sys.Unmap(a.keyMap)
+	small, large := a.small, a.large
+	a.small, a.large = nil, nil
+	a.retireIfEmpty(small)
+	a.retireIfEmpty(large)
+	a.keys.close()
 	for _, fd := range a.files {
 		fd.Close()
 	}

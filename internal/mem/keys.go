@@ -2,23 +2,61 @@ package mem
 
 import (
 	"cmp"
+	"sync"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 )
 
-// sharedKeys is the copy of a Table that peers read, at the start of the arena's
-// file. It holds only the arena's regions. Its layout is part of the
-// shared-memory protocol.
+// sharedKeys is a mapping of the copy of a Table that peers read, which follows the header of the
+// arena's file. It holds only the arena's regions. Its layout is part of the shared-memory protocol.
 type sharedKeys struct {
-	slots   atomic.Uint32
-	_       [60]byte
-	entries [maxSlots]sharedEntry
+	slots   *atomic.Uint32 // in the room of one entry
+	entries []sharedEntry
 }
 
-// keysSize is the room for sharedKeys in the file.
-const keysSize = 64*maxSlots + sys.HugePage
+const (
+	entrySize = 64
+	keysSize  = entrySize * (1 + maxSlots)
+)
+
+// keyMaps maps as much of the keys as is in use. Earlier mappings stay, since cursors point into them.
+type keyMaps struct {
+	current atomic.Pointer[sharedKeys]
+
+	mu  sync.Mutex
+	all [][]byte
+}
+
+func (m *keyMaps) latest() *sharedKeys { return m.current.Load() }
+
+// cover maps at least so many slots.
+func (m *keyMaps) cover(file sys.FD, slots int) error {
+	const leastSlots, growth = 1024, 4
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if k := m.latest(); k != nil && len(k.entries) >= slots {
+		return nil
+	}
+	covered := leastSlots
+	for covered < slots {
+		covered *= growth
+	}
+	b, err := file.MapSparse(HeaderSize, entrySize*(1+covered))
+	if err != nil {
+		return err
+	}
+	m.all = append(m.all, b)
+	m.current.Store(&sharedKeys{sys.At[atomic.Uint32](b), sys.Array[sharedEntry](b[entrySize:], covered)})
+	return nil
+}
+
+func (m *keyMaps) close() {
+	for _, b := range m.all {
+		sys.Unmap(b)
+	}
+}
 
 type sharedEntry struct {
 	key atomic.Uint32 // zero while the rest is unsettled
@@ -41,7 +79,7 @@ type windowID struct {
 // publish and withdraw leave alone a region that is not shared, even if there is no arena.
 func (a *arena) publish(r *Region, slots int) {
 	if e := cmp.Or(r.extent, r.partOf); r.shared {
-		entry := &a.keys.entries[slotOf(r.key, slots)]
+		entry := &a.keys.latest().entries[slotOf(r.key, slots)]
 		sys.Order()
 		entry.location = location{r.grant, e.id, sys.Addr(r.bytes) - sys.Addr(e.bytes)}
 		entry.key.Store(uint32(r.key))
@@ -50,14 +88,22 @@ func (a *arena) publish(r *Region, slots int) {
 
 func (a *arena) withdraw(r *Region, slots int) {
 	if r.shared {
-		a.keys.entries[slotOf(r.key, slots)].key.Store(0)
+		a.keys.latest().entries[slotOf(r.key, slots)].key.Store(0)
 	}
 }
 
 // find returns the entry that held key a moment ago, or nil.
-func (k *sharedKeys) find(key provider.Key) *sharedEntry {
+func (v *View) find(key provider.Key) *sharedEntry {
+	k := v.keys.latest()
 	for slots := k.slots.Load(); key != 0; {
-		if entry := &k.entries[slotOf(key, int(slots))&(maxSlots-1)]; entry.key.Load() == uint32(key) {
+		slot := slotOf(key, int(slots)) & (maxSlots - 1)
+		if slot >= len(k.entries) {
+			if v.keys.cover(v.files[plainFile], slot+1) != nil {
+				return nil
+			}
+			k = v.keys.latest()
+		}
+		if entry := &k.entries[slot]; entry.key.Load() == uint32(key) {
 			return entry
 		}
 		// The owner moves entries when it doubles the table.
@@ -71,9 +117,9 @@ func (k *sharedKeys) find(key provider.Key) *sharedEntry {
 }
 
 // read is find, and also copies the location.
-func (k *sharedKeys) read(key provider.Key, to *location) *sharedEntry {
+func (v *View) read(key provider.Key, to *location) *sharedEntry {
 	for range 3 {
-		entry := k.find(key)
+		entry := v.find(key)
 		if entry == nil {
 			break
 		}

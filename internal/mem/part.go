@@ -26,7 +26,7 @@ func (t *Table) RegisterPart(whole *Region, pd PD, part []byte, addr uint64, acc
 	}
 	r := newRegion(pd, part, addr, access, nil)
 	r.partOf = whole.extent
-	r.shared = whole.extent != nil && access&provider.AccessMWBind == 0
+	r.shared = whole.extent.shared() && access&provider.AccessMWBind == 0
 	return t.insert(r), nil
 }
 

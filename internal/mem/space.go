@@ -10,9 +10,9 @@ import (
 // Space lends address ranges that are never unmapped, so that a stale pointer into
 // one cannot fault. The zero Space lends a returned range again at once.
 type Space struct {
-	// Budget is how many bytes of returned ranges of one size stay out of use. Past
-	// it they are lent again, oldest first.
-	Budget int
+	// Quarantine keeps returned ranges out of use, up to a budget for each size, and always the last. Past it
+	// they are lent again, oldest first.
+	Quarantine bool
 
 	mu      sync.Mutex
 	retired [64][][]byte // by the logarithm of their size
@@ -22,7 +22,7 @@ type Space struct {
 
 func class(size int) int { return bits.Len(uint(max(size, sys.HugePage) - 1)) }
 
-// Map maps a range of a file. The result must go back through Retire, as it is.
+// Map maps a range of a file, or with sys.NoFD private zeros. The result must go back through Retire, as it is.
 func (s *Space) Map(fd sys.FD, offset int64, size int) ([]byte, error) {
 	b, err := s.take(class(size))
 	if err != nil {
@@ -38,19 +38,26 @@ func (s *Space) Map(fd sys.FD, offset int64, size int) ([]byte, error) {
 func (s *Space) take(class int) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.retired[class]; len(old)<<class > s.Budget {
-		s.retired[class] = old[1:]
-		return old[0], nil
+	old := s.retired[class]
+	if len(old) == 0 || s.Quarantine && (len(old)-1)<<class < budget() {
+		b, err := s.carve(1 << class)
+		if err == nil || len(old) == 0 {
+			return b, err
+		}
 	}
-	return s.carve(1 << class)
+	s.retired[class] = old[1:]
+	return old[0], nil
 }
+
+// budget is how many addresses may lie unused in one size. mlockall would make them real.
+func budget() int { return min(1<<30, sys.AddressSpace()/64) }
 
 // carve takes ranges from large slabs. Retired neighbours then merge into one mapping, which
 // they would not if other mappings had come between them, and a process has only 65,530.
 func (s *Space) carve(size int) ([]byte, error) {
 	const largestSlab = 64 << 30
 	if len(s.fresh) < size {
-		slab, err := sys.Reserve(max(size, min(s.lent, largestSlab)))
+		slab, err := sys.Reserve(max(size, min(s.lent, largestSlab, sys.AddressSpace()/64&^(sys.HugePage-1))))
 		if err != nil { // under ulimit -v
 			return sys.Reserve(size)
 		}

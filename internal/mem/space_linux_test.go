@@ -19,7 +19,7 @@ func TestRetiredRangesMerge(t *testing.T) {
 	fd, err := sys.NewFile("test", extentSize, false)
 	must(nil, err)
 	defer fd.Close()
-	space, before := Space{Budget: quarantine}, mappings()
+	space, before := Space{Quarantine: true}, mappings()
 	for range 500 {
 		other := must(fd.Map(0, 2*sys.HugePage)) // would come between them
 		space.Retire(must(space.Map(fd, 0, extentSize)))
@@ -27,5 +27,23 @@ func TestRetiredRangesMerge(t *testing.T) {
 	}
 	if more := mappings() - before; more > 500+50 {
 		t.Errorf("there are %d more mappings, of which 500 are the test's own", more)
+	}
+}
+
+func TestSpaceRecyclesOldestFirstPastItsBudget(t *testing.T) {
+	size := 1 << (class(budget()/4+1) - 1)
+	kept := (budget() + size - 1) / size
+	space := Space{Quarantine: true}
+	var seen []uint64
+	for i := range 3 * kept {
+		b := must(space.Map(sys.NoFD, 0, size))
+		seen = append(seen, sys.Addr(b))
+		space.Retire(b)
+		b[0] = 1 // still safe to touch
+		for back := 1; back <= min(i, kept+1); back++ {
+			if reused := seen[i] == seen[i-back]; reused != (back == kept+1) {
+				t.Fatalf("range %d and range %d: same is %v", i, i-back, reused)
+			}
+		}
 	}
 }

@@ -34,14 +34,10 @@ type Table struct {
 func slotOf(key provider.Key, slots int) int { return int(key>>8) & (slots - 1) }
 
 // NewTable makes an empty table.
-func NewTable() (*Table, error) {
-	a, err := newArena()
-	if err != nil {
-		return nil, err
-	}
+func NewTable() *Table {
 	t := NewHeapTable()
-	t.arena = a
-	return t, nil
+	t.arena = newArena()
+	return t
 }
 
 // MaxHeapSize is the most that a table on the heap allocates for a region.
@@ -54,9 +50,6 @@ func NewHeapTable() *Table {
 	t.slots.Store(new(make([]atomic.Pointer[Region], minSlots)))
 	return t
 }
-
-// Files returns the descriptors from which a peer makes its View. They stay the table's.
-func (t *Table) Files() []sys.FD { return t.arena.descriptors() }
 
 // Find returns the region of s, if a queue of the PD has the right to all of s.
 func (t *Table) Find(pd PD, s provider.SGE, need provider.Access) (*Region, Denial) {
@@ -119,13 +112,18 @@ func (t *Table) Alloc(pd PD, size int, access provider.Access) (*Region, error) 
 		return nil, err
 	}
 	r := newRegion(pd, buf, baseOf(buf, access), access, e)
-	r.shared = access&provider.AccessMWBind == 0
+	r.shared = e.shared() && access&provider.AccessMWBind == 0
 	return t.insert(r), nil
 }
 
 func (t *Table) checkRoom() error {
-	return provider.CheckRoom("regions and windows", t.count, MaxRegions)
+	if err := provider.CheckRoom("regions and windows", t.count, MaxRegions); err != nil || !t.sharesKeys() {
+		return err
+	}
+	return t.arena.keys.cover(t.arena.files[plainFile], 2*(t.count+1))
 }
+
+func (t *Table) sharesKeys() bool { return t.arena != nil && t.arena.problem == nil }
 
 // checkBuffer lets a region be empty, as Linux does, if it has an address.
 func checkBuffer(buf []byte) error {
@@ -164,8 +162,8 @@ func (t *Table) grow() {
 		}
 	}
 	t.slots.Store(&slots)
-	if t.arena != nil {
-		t.arena.keys.slots.Store(uint32(len(slots)))
+	if t.sharesKeys() {
+		t.arena.keys.latest().slots.Store(uint32(len(slots)))
 	}
 	for _, r := range moved {
 		t.arena.withdraw(r, len(old))

@@ -23,9 +23,9 @@ func must[T any](v T, err error) T {
 
 // tableAndView returns a table, and a cursor in a peer's view of it.
 func tableAndView(t testing.TB) (*Table, *Cursor) {
-	table := must(NewTable())
+	table := NewTable()
 	var files []sys.FD
-	for _, fd := range table.Files() {
+	for _, fd := range must(table.Files()) {
 		files = append(files, sys.FD(must(unix.Dup(int(fd)))))
 	}
 	view := must(NewView(files))
@@ -41,8 +41,8 @@ func whole(r *Region) provider.SGE {
 }
 
 func TestSharedKeysLayout(t *testing.T) {
-	if entry, all := unsafe.Sizeof(sharedEntry{}), unsafe.Sizeof(sharedKeys{}); entry != 64 || all > keysSize {
-		t.Fatalf("an entry has %d bytes, and the table %d", entry, all)
+	if size := unsafe.Sizeof(sharedEntry{}); size != entrySize {
+		t.Fatalf("an entry has %d bytes", size)
 	}
 }
 
@@ -106,29 +106,11 @@ func TestViewUnmapsDeadWindows(t *testing.T) {
 	}
 }
 
-func TestSpaceRecyclesOldestFirstPastItsBudget(t *testing.T) {
-	fd := must(sys.NewFile("test", sys.HugePage, false))
-	defer fd.Close()
-	space := Space{Budget: 3 * sys.HugePage}
-	var seen []uint64
-	for i := range 12 {
-		b := must(space.Map(fd, 0, sys.HugePage))
-		seen = append(seen, sys.Addr(b))
-		space.Retire(b)
-		b[0] = 1 // still safe to touch
-		for back := 1; back <= min(i, 4); back++ {
-			if reused := seen[i] == seen[i-back]; reused != (back == 4) {
-				t.Fatalf("range %d and range %d: same is %v", i, i-back, reused)
-			}
-		}
-	}
-}
-
 // FuzzView reads a key table that a peer has filled with anything.
 func FuzzView(f *testing.F) {
 	table, cursor := tableAndView(f)
 	r := must(table.Alloc(testPD, 4096, provider.AccessAll))
-	entry := unsafe.Slice((*byte)(unsafe.Pointer(&table.arena.keys.find(r.key).location)), unsafe.Sizeof(location{}))
+	entry := unsafe.Slice((*byte)(unsafe.Pointer(&cursor.View.find(r.key).location)), unsafe.Sizeof(location{}))
 	sound := bytes.Clone(entry)
 	for i := range sound {
 		f.Add(uint8(i), []byte{0xff}, uint32(minSlots))
@@ -137,7 +119,7 @@ func FuzzView(f *testing.F) {
 	f.Fuzz(func(t *testing.T, at uint8, junk []byte, slots uint32) {
 		copy(entry, sound)
 		copy(entry[int(at)%len(entry):], junk)
-		table.arena.keys.slots.Store(slots)
+		table.arena.keys.latest().slots.Store(slots)
 		defer cursor.Release()
 		if b := cursor.Find(testPD, whole(r), 0); b != nil && (len(b) != 4096 || !sys.Guard(func() { Copy(make([]byte, 4096), b) })) {
 			t.Fatalf("found %d bytes that cannot be read", len(b))

@@ -2,7 +2,10 @@ package mem
 
 import (
 	"errors"
+	"fmt"
+	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
@@ -10,9 +13,9 @@ import (
 
 // View is a peer's arena, seen from this process. All that it reads is input.
 type View struct {
-	files  []sys.FD
-	keyMap []byte
-	keys   *sharedKeys
+	files []sys.FD
+	size  uint64 // of each
+	keys  keyMaps
 
 	mu      sync.Mutex
 	windows map[windowID]*window
@@ -27,41 +30,88 @@ type window struct {
 	key     provider.Key // of the region last looked up in it
 }
 
-const minSweep = 8
+const (
+	minSweep = 8
+	// maxWindows keeps a process with many peers well below its limit on mappings.
+	maxWindows = 16384
+)
+
+// openWindows counts those of all views.
+var openWindows atomic.Int32
 
 // NewView maps the files that a peer's Table.Files gave. If it succeeds it owns them.
 func NewView(files []sys.FD) (*View, error) {
 	if len(files) == 0 || len(files) > fileCount {
-		return nil, errors.New("the peer's memory files did not arrive (raise ulimit -n?)")
+		return nil, fmt.Errorf("the peer has sent %d files", len(files))
 	}
+	v := &View{files: files, size: math.MaxInt64, windows: map[windowID]*window{}, sweepAt: minSweep}
 	for _, fd := range files {
-		if err := fd.CheckFile(fileSize); err != nil {
+		file, err := fd.Sealed()
+		if err != nil {
 			return nil, err
 		}
+		v.size = min(v.size, uint64(file.Size))
 	}
-	keyMap, err := files[plainFile].Map(0, keysSize)
-	if err != nil {
+	if v.size < firstFree {
+		return nil, errors.New("the peer's file is too small")
+	}
+	if err := v.keys.cover(files[plainFile], minSlots); err != nil {
 		return nil, err
 	}
-	return &View{files: files, keyMap: keyMap, keys: sys.At[sharedKeys](keyMap), windows: map[windowID]*window{}, sweepAt: minSweep}, nil
+	return v, nil
+}
+
+// File returns the peer's first file, which stays the view's.
+func (v *View) File() sys.FD { return v.files[plainFile] }
+
+// Holds reports whether a range is one that the peer could have set aside.
+func (v *View) Holds(offset, size uint64) bool {
+	return offset >= firstFree && size <= v.size && offset <= v.size-size
 }
 
 // Close unmaps everything. No cursor may be in use.
 func (v *View) Close() {
 	for _, w := range v.windows {
-		sys.Unmap(w.bytes)
+		v.unmap(w)
 	}
-	sys.Unmap(v.keyMap)
+	v.keys.close()
 	for _, fd := range v.files {
 		fd.Close()
 	}
+}
+
+func (v *View) unmap(w *window) {
+	sys.Unmap(w.bytes)
+	delete(v.windows, w.id)
+	openWindows.Add(-1)
+}
+
+// Copy returns a copy of the bytes that Cursor.Find would, for when they cannot be mapped.
+func (v *View) Copy(pd PD, s provider.SGE) []byte {
+	var at location
+	if v.read(s.Key, &at) == nil || !v.isSound(&at) || at.check(pd, s, 0) != Allowed {
+		return nil
+	}
+	b := make([]byte, s.Length)
+	if !v.files[at.window.file].ReadAt(b, int64(at.window.offset+at.start+s.Addr-at.addr)) {
+		return nil
+	}
+	return b
+}
+
+func (v *View) isSound(at *location) bool {
+	w := at.window
+	if w.file >= uint64(len(v.files)) || w.size == 0 || w.size > MaxSize || !v.Holds(w.offset, w.size) {
+		return false
+	}
+	return at.start <= w.size && at.length <= w.size-at.start
 }
 
 // Stands reports whether the peer still has the region. Bytes read from it count
 // only if it stands afterwards.
 func (v *View) Stands(key provider.Key) bool {
 	sys.Order()
-	return v.keys.find(key) != nil
+	return v.find(key) != nil
 }
 
 func (v *View) acquire(id windowID, key provider.Key) *window {
@@ -69,14 +119,15 @@ func (v *View) acquire(id windowID, key provider.Key) *window {
 	defer v.mu.Unlock()
 	w := v.windows[id]
 	if w == nil {
-		if id.file >= uint64(len(v.files)) || id.size == 0 || id.size > MaxSize || id.offset > fileSize-id.size {
+		v.sweep()
+		if openWindows.Load() >= maxWindows {
 			return nil
 		}
-		v.sweep()
-		bytes, err := v.files[id.file].Map(int64(id.offset), int(id.size))
+		bytes, err := v.files[id.file].MapSparse(int64(id.offset), int(id.size))
 		if err != nil {
 			return nil
 		}
+		openWindows.Add(1)
 		w = &window{id: id, bytes: bytes}
 		v.windows[id] = w
 	}
@@ -86,13 +137,13 @@ func (v *View) acquire(id windowID, key provider.Key) *window {
 }
 
 func (v *View) sweep() {
-	if len(v.windows) < v.sweepAt {
+	crowded := openWindows.Load() >= maxWindows
+	if len(v.windows) < v.sweepAt && !crowded {
 		return
 	}
-	for id, w := range v.windows {
-		if w.cursors == 0 && !v.Stands(w.key) {
-			sys.Unmap(w.bytes)
-			delete(v.windows, id)
+	for _, w := range v.windows {
+		if w.cursors == 0 && (crowded || !v.Stands(w.key)) {
+			v.unmap(w)
 		}
 	}
 	v.sweepAt = minSweep + 2*len(v.windows)
@@ -142,12 +193,12 @@ func (c *Cursor) Fragile() bool { return c.window.id.file == hugeFile }
 
 func (c *Cursor) seek(key provider.Key) bool {
 	var at location
-	entry := c.View.keys.read(key, &at)
+	entry := c.View.read(key, &at)
 	if entry == nil {
 		return false
 	}
 	// The address and the start must agree, or an aligned address is no aligned pointer.
-	if size := at.window.size; at.start > size || at.length > size-at.start || (at.addr-at.start)%WordSize != 0 {
+	if !c.View.isSound(&at) || (at.addr-at.start)%WordSize != 0 {
 		return false
 	}
 	if c.window == nil || c.window.id != at.window {

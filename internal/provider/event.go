@@ -9,6 +9,9 @@ type Event struct {
 	Port int
 }
 
+// Subject returns the event with only its QP, CQ or SRQ set. The device and its ports have the zero value.
+func (e Event) Subject() Event { return Event{QP: e.QP, CQ: e.CQ, SRQ: e.SRQ} }
+
 // EventType is ibv_event_type.
 type EventType uint8
 

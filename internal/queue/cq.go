@@ -22,6 +22,7 @@ type CQ struct {
 	err  error // why the CQ is unusable
 	// These change under the lock, and are read without it.
 	pending atomic.Uint32 // completions, and one more for err
+	size    atomic.Uint32
 	urgent  atomic.Uint32 // counts the reasons to wake Urgent
 	armed   atomic.Bool
 
@@ -31,7 +32,9 @@ type CQ struct {
 
 // NewCQ makes a CQ that calls overrun, under its lock, if it ever overruns.
 func NewCQ(size int, clock func() time.Duration, overrun func()) *CQ {
-	return &CQ{clock: clock, overrun: overrun, ring: newRing[provider.WC](size)}
+	c := &CQ{clock: clock, overrun: overrun, ring: newRing[provider.WC](size)}
+	c.size.Store(uint32(size))
+	return c
 }
 
 // Pending returns a recent count of what Begin has to give.
@@ -148,11 +151,7 @@ func (c *CQ) Arm(solicited bool, notify func()) (bool, error) {
 }
 
 // Size returns how many completions the CQ holds.
-func (c *CQ) Size() int {
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	return c.ring.depth
-}
+func (c *CQ) Size() int { return int(c.size.Load()) }
 
 // Resize changes the size, and keeps the completions.
 func (c *CQ) Resize(size int) error {
@@ -170,6 +169,7 @@ func (c *CQ) Resize(size int) error {
 		resized.tail++
 	}
 	c.ring = resized
+	c.size.Store(uint32(size))
 	return nil
 }
 

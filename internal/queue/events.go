@@ -2,15 +2,11 @@ package queue
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/provider"
 )
-
-// maxEvents is how many events wait to be read. Past it the oldest are dropped.
-const maxEvents = 1024
 
 // Events holds a device's asynchronous events. It is safe for concurrent use.
 type Events struct {
@@ -19,7 +15,7 @@ type Events struct {
 	dropped atomic.Uint64
 
 	mu    sync.Mutex
-	queue []provider.Event
+	queue Backlog[provider.Event, provider.Event] // by Subject
 }
 
 // NewEvents makes the queue of a device, given a channel that closes with it.
@@ -34,20 +30,18 @@ func (e *Events) Dropped() uint64 { return e.dropped.Load() }
 func (e *Events) Raise(event provider.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.queue) == maxEvents {
-		e.pop()
+	if e.queue.Put(event.Subject(), event) {
 		e.dropped.Add(1)
 	}
-	e.queue = append(e.queue, event)
 	e.wake()
 }
 
-// Discard takes out the events of a closed QP. In a program that reads no events, they
-// would keep its queues and CQs in memory.
-func (e *Events) Discard(qp provider.QP) {
+// Discard takes out the events of a closed object. In a program that reads no events, they
+// would keep it in memory.
+func (e *Events) Discard(subject provider.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.queue = slices.DeleteFunc(e.queue, func(event provider.Event) bool { return event.QP == qp })
+	e.queue.Discard(subject)
 }
 
 // NextEvent implements provider.Device.
@@ -73,19 +67,11 @@ func (e *Events) NextEvent(ctx context.Context) (provider.Event, error) {
 func (e *Events) take() (event provider.Event, ok bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.queue) == 0 {
-		return event, false
-	}
-	if event = e.pop(); len(e.queue) > 0 {
+	event, ok = e.queue.Take()
+	if e.queue.Len() > 0 {
 		e.wake()
 	}
-	return event, true
-}
-
-func (e *Events) pop() (oldest provider.Event) {
-	oldest, e.queue[0] = e.queue[0], provider.Event{}
-	e.queue = e.queue[1:]
-	return oldest
+	return event, ok
 }
 
 func (e *Events) wake() {

@@ -20,6 +20,7 @@ type requester struct {
 	fetching int // reads and atomics in flight
 	// failure is the fate of a request, once those before it have completed.
 	failure *failure
+	detour  string // why the link is not the first choice
 }
 
 type failure struct {
@@ -87,6 +88,14 @@ func (p *Pair) Sent(w *provider.SendWR) {
 	}
 	p.next++
 	p.started, p.Offset = false, 0
+}
+
+// Rewind takes back all that was transmitted, none of which the peer has seen, for another link to send.
+// The cause of a timeout will then also say why that link was taken.
+func (p *Pair) Rewind(why string) {
+	p.requester = requester{sq: p.sq, next: p.sq.head, awaited: p.awaited}
+	p.detour = why
+	p.checkDrained()
 }
 
 // Transmitted returns the position after the last request that was Sent.
@@ -177,6 +186,9 @@ func (p *Pair) refuseAs(seq Seq, status provider.Status, cause string) {
 func (p *Pair) Fail(status provider.Status, cause string) {
 	if p.Attr.State >= provider.StateSQE {
 		return
+	}
+	if status == provider.StatusRetryExceeded && p.detour != "" {
+		cause += "; " + p.detour
 	}
 	flushed := fmt.Sprintf("a send-queue request failed (%v: %s)", status, cause)
 	if p.Type == provider.RC {

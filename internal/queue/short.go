@@ -103,11 +103,25 @@ func (p *Pair) RespondShort(data []byte, imm uint32, flags provider.WCFlags) boo
 	return true
 }
 
+// MayOverrun reports whether a batch of receives could overrun their CQ. A transport must then take
+// all that it would without a shortcut, or the program would be spared what a NIC does to it.
+func (p *Pair) MayOverrun() bool {
+	return min(int(p.rq.tail-p.rq.head), Batch) > p.RecvCQ.Size()-p.RecvCQ.Pending()
+}
+
 // Lends reports whether the pair's new completions can go straight to a poller of
 // cq that takes most, and never enter the CQ. If so, the poller gets them from
 // Lend, and its EndPoll releases the lock.
 func (p *Pair) Lends(cq *CQ, most int) bool {
-	return cq == p.RecvCQ && uint(len(p.received)-1) < uint(most) && len(p.sent) == 0 && cq.Pending() == 0 && cq.clock == nil && !cq.armed.Load()
+	if cq != p.RecvCQ || len(p.received) == 0 || len(p.sent) > 0 {
+		return false
+	}
+	return len(p.received) <= min(most, cq.Size()) && cq.isIdle()
+}
+
+// isIdle reports whether nobody would notice that a completion has not passed through the CQ.
+func (c *CQ) isIdle() bool {
+	return c.Pending() == 0 && c.clock == nil && !c.armed.Load()
 }
 
 // Lend returns the completions that Lends has found.

@@ -126,5 +126,6 @@ func (c *cq) release() {
 	if wasArmed {
 		c.dev.parked.Add(-1)
 	}
+	c.dev.Discard(provider.Event{CQ: c})
 	delete(c.dev.cqs, c)
 }

@@ -40,7 +40,7 @@ func (q *qp) modify(change provider.QPAttr, mask provider.AttrMask) error {
 		}
 	}
 	q.Apply(attr)
-	if mask&toldToPeer != 0 && q.path == provider.PathShm {
+	if mask&toldToPeer != 0 && q.port != nil {
 		q.port.Update()
 	}
 	return nil

@@ -40,15 +40,15 @@ func Open(info provider.DeviceInfo, options provider.Options) (_ provider.Device
 	if d.poller, err = sys.NewPoller(); err != nil {
 		return nil, err
 	}
-	if d.regions, err = mem.NewTable(); err != nil {
-		return nil, err
-	}
+	d.regions = mem.NewTable()
 	d.node, err = shm.NewNode(shm.Config{
 		Regions: d.regions, Poller: d.poller, HasGID: d.addresses.has, Interface: info.Interface, Refuse: d.options.NoShm,
+		Patience: options.Patience,
 	})
 	if err != nil {
 		return nil, err
 	}
+	d.options.NoShm = d.node.Refuse // also if it has no memory to share
 	if info.Transport == provider.TransportIWARP {
 		err = d.openTCP()
 	} else {

@@ -2,6 +2,7 @@ package soft
 
 import (
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/queue"
 )
 
 func (q *qp) sharesMemory() bool { return !q.dev.options.NoShm }
@@ -30,8 +31,8 @@ func (q *qp) connect(attr *provider.QPAttr) error {
 	if err != nil {
 		return err
 	}
-	if q.connectShm(source, attr) {
-		return nil
+	if shared, err := q.connectShm(source, attr); shared || err != nil {
+		return err
 	}
 	return q.connectWire(source, attr)
 }
@@ -51,8 +52,10 @@ func (q *qp) reroute(attr *provider.QPAttr) error {
 		q.port.Reroute(source, attr.Route.Dest)
 		return nil
 	}
-	if !isLocal(q.Attr.Route.Dest) && q.connectShm(source, attr) {
-		return nil
+	if !isLocal(q.Attr.Route.Dest) {
+		if shared, err := q.connectShm(source, attr); shared || err != nil {
+			return err
+		}
 	}
 	return q.conn.Reroute(source, &attr.Route)
 }
@@ -66,13 +69,37 @@ func (q *qp) sourceFor(attr *provider.QPAttr) (provider.GID, error) {
 	return source, attr.CheckPeer(port)
 }
 
-func (q *qp) connectShm(source provider.GID, attr *provider.QPAttr) bool {
-	if !q.sharesMemory() || !q.dev.addresses.isLocal(attr.Route.Dest) || !q.port.Connect(source, attr) {
-		return false
+// connectShm reports whether the port has become the QP's link. It may yet take the wire, by detour.
+func (q *qp) connectShm(source provider.GID, attr *provider.QPAttr) (bool, error) {
+	if !q.sharesMemory() || !q.dev.addresses.isLocal(attr.Route.Dest) {
+		return false, nil
 	}
+	path, conn := q.path, q.conn
 	q.path, q.conn = provider.PathShm, nil
+	q.port.Detour = q.detour
+	shared, err := q.port.Connect(source, attr)
+	if !shared {
+		q.path, q.conn = path, conn
+		return false, err
+	}
 	q.Relink(q.port)
-	return true
+	return true, nil
+}
+
+// detour implements shm.Detour.
+func (q *qp) detour(source provider.GID, attr *provider.QPAttr, requests bool) (queue.Link, error) {
+	if q.conn == nil {
+		conn, err := q.dev.wire.roce.Connect(q.Pair, source, attr)
+		if err != nil {
+			return nil, err
+		}
+		q.conn = conn
+	}
+	q.conn.SendRequests(requests)
+	if requests {
+		q.path = provider.PathRoCE
+	}
+	return q.conn, nil
 }
 
 func (q *qp) connectWire(source provider.GID, attr *provider.QPAttr) error {

@@ -96,6 +96,7 @@ func (p *pd) CreateSRQ(depth, maxSGE int) (provider.SRQ, error) {
 func (s *srq) Close() error {
 	return s.pd.remove(&s.object, "QPs", func() {
 		s.SRQ.Close()
+		s.dev.Discard(provider.Event{SRQ: s})
 		delete(s.dev.srqs, s)
 	})
 }

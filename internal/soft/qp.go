@@ -181,7 +181,7 @@ func (q *qp) release() {
 	q.Pair.Close()
 	q.dev.retired.Add(&q.Counts)
 	q.Unlock()
-	q.dev.Discard(q)
+	q.dev.Discard(provider.Event{QP: q})
 	q.dev.stats.retire(q)
 	q.closePorts()
 	for _, o := range q.uses {

@@ -11,6 +11,12 @@ type FD int
 // NoFD is the absence of a descriptor.
 const NoFD FD = -1
 
+// SealedFile describes a file in memory. Two descriptors of one file give equal values.
+type SealedFile struct {
+	device, inode uint64
+	Size          int64
+}
+
 // HugePage is the size of the huge pages that Weft uses.
 const HugePage = 2 << 20
 

@@ -1,7 +1,6 @@
 package sys
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
@@ -50,15 +49,20 @@ func NewFile(label string, size int64, huge bool) (FD, error) {
 	return FD(fd), nil
 }
 
-// CheckFile checks that a peer's file has size bytes and cannot shrink, so that
-// touching a mapping of it cannot fault.
-func (fd FD) CheckFile(size int64) error {
+// Sealed describes a peer's file, which must be unable to shrink, so that touching a mapping of it cannot fault.
+func (fd FD) Sealed() (SealedFile, error) {
 	var stat unix.Stat_t
 	seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
-	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(int(fd), &stat) != nil || stat.Size != size {
-		return fmt.Errorf("the peer's file is not a sealed memfd of %d bytes", size)
+	if err != nil || seals&unix.F_SEAL_SHRINK == 0 || unix.Fstat(int(fd), &stat) != nil {
+		return SealedFile{}, errors.New("the peer's file is not a sealed memfd")
 	}
-	return nil
+	return SealedFile{device: uint64(stat.Dev), inode: stat.Ino, Size: stat.Size}, nil
+}
+
+// ReadAt fills b from a file, and reports whether it could.
+func (fd FD) ReadAt(b []byte, offset int64) bool {
+	n, _ := unix.Pread(int(fd), b, offset)
+	return n == len(b)
 }
 
 // Punch frees a range of the file, which then reads as zeros.
@@ -90,36 +94,11 @@ func (fd FD) Map(offset int64, size int) ([]byte, error) {
 	return mmap(fd, offset, nil, size, readWrite, unix.MAP_SHARED)
 }
 
-// MapOver maps a range of the file in the place of b, which came from Reserve.
-func (fd FD) MapOver(b []byte, offset int64) error {
-	_, err := mmap(fd, offset, unsafe.Pointer(&b[0]), len(b), readWrite, unix.MAP_SHARED|unix.MAP_FIXED)
-	return err
-}
-
 // Unmap undoes Map.
 func Unmap(b []byte) {
 	if len(b) > 0 {
 		unix.MunmapPtr(unsafe.Pointer(&b[0]), uintptr(len(b)))
 	}
-}
-
-// Reserve takes a range of addresses that is aligned to a huge page.
-func Reserve(size int) ([]byte, error) {
-	b, err := mmap(NoFD, 0, nil, size+HugePage, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return nil, err
-	}
-	// Mappings are placed downwards, so keeping the top lets neighbours merge.
-	start := HugePage - int(Addr(b)%HugePage)
-	Unmap(b[:start])
-	Unmap(b[start+size:])
-	return b[start : start+size : start+size], nil
-}
-
-// Blank puts private zeros in the place of b, in one step. If the kernel refuses,
-// b stays as it was.
-func Blank(b []byte) {
-	mmap(NoFD, 0, unsafe.Pointer(&b[0]), len(b), readWrite, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED)
 }
 
 // Private maps zeros for this process alone, on huge pages where there are any.
@@ -150,38 +129,6 @@ func FreeHugeBytes() int {
 	return (read("free_hugepages") - read("resv_hugepages")) * HugePage
 }
 
-// CheckMapped checks, without touching b, that all of it can be read, and with
-// write set, written. Without /proc it finds nothing wrong.
-func CheckMapped(b []byte, write bool) error {
-	maps, err := os.Open("/proc/self/maps")
-	if err != nil {
-		return nil
-	}
-	defer maps.Close()
-	at, end := Addr(b), Addr(b)+uint64(len(b))
-	lines := bufio.NewScanner(maps)
-	for at < end && lines.Scan() {
-		low, rest, _ := strings.Cut(lines.Text(), "-")
-		high, rights, _ := strings.Cut(rest, " ")
-		from, _ := strconv.ParseUint(low, 16, 64)
-		to, _ := strconv.ParseUint(high, 16, 64)
-		if to <= at {
-			continue
-		}
-		if from > at || !strings.HasPrefix(rights, "r") {
-			break
-		}
-		if write && !strings.HasPrefix(rights, "rw") {
-			return fmt.Errorf("the memory at %#x is read-only: register it without write access: %w", at, unix.EFAULT)
-		}
-		at = to
-	}
-	if at < end && lines.Err() == nil {
-		return fmt.Errorf("the memory at %#x is not mapped for reading: %w", at, unix.EFAULT)
-	}
-	return nil
-}
-
 // explain adds the cure to the errors that come from a limit.
 func explain(what string, err error) error {
 	switch {
@@ -189,8 +136,6 @@ func explain(what string, err error) error {
 		return fmt.Errorf("%s: %w (raise ulimit -n)", what, err)
 	case errors.Is(err, unix.ENOMEM):
 		return fmt.Errorf("%s: %w (raise ulimit -v or vm.max_map_count)", what, err)
-	case errors.Is(err, unix.EFBIG):
-		return fmt.Errorf("%s: %w (Weft's files are sparse: set ulimit -f unlimited)", what, err)
 	}
 	return fmt.Errorf("%s: %w", what, err)
 }

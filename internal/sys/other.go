@@ -13,6 +13,11 @@ const Supported = false
 
 type Poller struct{}
 
+type Life struct{}
+
+func (*Life) Ended() bool  { return false }
+func (*Life) Keep() func() { return func() {} }
+
 func NewFile(string, int64, bool) (FD, error) { return NoFD, errors.ErrUnsupported }
 func Reserve(int) ([]byte, error)             { return nil, errors.ErrUnsupported }
 func Listen(string) (FD, error)               { return NoFD, errors.ErrUnsupported }
@@ -24,24 +29,32 @@ func Listeners(string) []string               { return nil }
 func LockedMemoryLimit() (uint64, bool)       { return 0, false }
 func DefaultInterface() string                { return "" }
 func FreeHugeBytes() int                      { return 0 }
+func Forget([]byte)                           {}
+func AddressSpace() int                       { return 0 }
+func LargestFile() int64                      { return 0 }
+func Spare() FD                               { return NoFD }
 func Unmap([]byte)                            {}
 func Blank([]byte)                            {}
 func PreferHuge([]byte)                       {}
 
-func (FD) CheckFile(int64) error             { return errors.ErrUnsupported }
-func (FD) Map(int64, int) ([]byte, error)    { return nil, errors.ErrUnsupported }
-func (FD) MapOver([]byte, int64) error       { return errors.ErrUnsupported }
-func (FD) Accept() (FD, error)               { return NoFD, errors.ErrUnsupported }
-func (FD) Send([]byte, ...FD) error          { return errors.ErrUnsupported }
-func (FD) Receive([]byte) (int, []FD, error) { return 0, nil, errors.ErrUnsupported }
-func (FD) Discard() error                    { return errors.ErrUnsupported }
-func (FD) Fill(int64, int) bool              { return false }
-func (FD) SameUser() bool                    { return false }
-func (FD) Waiting() bool                     { return false }
-func (FD) HungUp() bool                      { return true }
-func (FD) Punch(int64, int)                  {}
-func (FD) SetNonblock()                      {}
-func (FD) Close()                            {}
+func (FD) Sealed() (SealedFile, error)          { return SealedFile{}, errors.ErrUnsupported }
+func (FD) MapSparse(int64, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func (FD) ReadAt([]byte, int64) bool            { return false }
+func (FD) NearLimit() bool                      { return false }
+func (FD) HangUp()                              {}
+func (FD) Map(int64, int) ([]byte, error)       { return nil, errors.ErrUnsupported }
+func (FD) MapOver([]byte, int64) error          { return errors.ErrUnsupported }
+func (FD) Accept() (FD, error)                  { return NoFD, errors.ErrUnsupported }
+func (FD) Send([]byte, ...FD) error             { return errors.ErrUnsupported }
+func (FD) Receive([]byte) (int, []FD, error)    { return 0, nil, errors.ErrUnsupported }
+func (FD) Discard() error                       { return errors.ErrUnsupported }
+func (FD) Fill(int64, int) bool                 { return false }
+func (FD) SameUser() bool                       { return false }
+func (FD) Waiting() bool                        { return false }
+func (FD) HungUp() bool                         { return true }
+func (FD) Punch(int64, int)                     {}
+func (FD) SetNonblock()                         {}
+func (FD) Close()                               {}
 
 func (*Poller) Add(FD, func()) error { return errors.ErrUnsupported }
 func (*Poller) Wait(time.Time) bool  { return false }

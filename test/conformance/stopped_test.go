@@ -17,8 +17,8 @@ func TestPeerStopped(t *testing.T) {
 			f.excuse("the kernel answers for a stopped process")
 		}
 		f.needIB("retries: see TestStoppedStreamPeerIsWaitedFor")
-		if f.target.onWire() && f.target.cable == nil {
-			f.excuse("a stopped process of this host is waited for: see test/sharing")
+		if f.target.cable == nil {
+			f.excuse("a stopped process of this host is waited for: see TestStoppedPeerIsWaitedFor and test/sharing")
 		}
 		f.withVictim("in each phase", func(f *fixture) {
 			c := config{RTS: hasty, Size: 4 * mib}
@@ -37,11 +37,7 @@ func TestPeerStopped(t *testing.T) {
 				a.post(send(1))
 			}
 			idle.wantSend(1, verbs.StatusRetryExceeded)
-			least := time.Second
-			if f.target.onWire() {
-				least /= 2
-			}
-			if took := time.Since(start); took < least {
+			if took := time.Since(start); took < time.Second/2 {
 				f.Errorf("a silent peer was given only %v", took)
 			}
 			unused.wantSend(1, verbs.StatusRetryExceeded)
@@ -61,6 +57,37 @@ func TestPeerStopped(t *testing.T) {
 			a.wantSend(1, verbs.StatusRetryExceeded)
 			a.closeAll()
 			f.within("the error", start, 2*time.Second)
+		})
+	})
+}
+
+// In shared memory a stopped peer is waited for in each phase, as its NIC would go on answering.
+func TestStoppedPeerIsWaitedFor(t *testing.T) {
+	once(t, twoProcesses, func(f *fixture) {
+		if !f.target.software || f.target.onWire() || f.target.iwarp() {
+			f.excuse("only shared memory")
+		}
+		f.withVictim("in each phase", func(f *fixture) {
+			c := config{RTS: hasty}
+			unconnected, ready := f.ends(c, c)
+			ready.connect(unconnected.Endpoint)
+			unused, unusedPeer := f.pair(c)
+			idle, idlePeer := f.pair(c)
+			ping(idle, idlePeer)
+			for _, b := range []*end{ready, unusedPeer, idlePeer} {
+				b.receive(1)
+			}
+			f.stop(f.far)
+			unconnected.connect(ready.Endpoint)
+			for _, a := range []*end{unconnected, unused, idle} {
+				a.post(send(1))
+			}
+			time.Sleep(1500 * time.Millisecond)
+			idle.wantNone(idle.SendCQ)
+			f.resume(f.far)
+			for _, a := range []*end{unconnected, unused, idle} {
+				a.wantSend(1, verbs.StatusSuccess)
+			}
 		})
 	})
 }

@@ -21,7 +21,15 @@ func TestAllToAll(t *testing.T) { allToAll(t, 40) }
 
 // allToAll has n processes connect at once, and each send every one a message.
 func allToAll(t *testing.T, n int) {
-	t.Setenv("WEFT_SHM", "off")
+	for _, shm := range []string{"on", "off"} {
+		t.Run("shm="+shm, func(t *testing.T) {
+			t.Setenv("WEFT_SHM", shm)
+			runRanks(t, n)
+		})
+	}
+}
+
+func runRanks(t *testing.T, n int) {
 	inputs, outputs := make([]io.Writer, n), make([]*bufio.Reader, n)
 	for i := range n {
 		cmd := self(fmt.Sprintf("%s=%d %d", envRank, i, n))

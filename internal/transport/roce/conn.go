@@ -17,6 +17,7 @@ type Conn struct {
 	path    path // to the peer, if connected
 	mtu     int
 	halted  bool
+	passive bool // the pair's own requests take another transport
 	heard   bool // a packet has come
 
 	now       Instant // a recent time
@@ -52,6 +53,13 @@ func (h *Host) Connect(pair *queue.Pair, local provider.GID, attr *provider.QPAt
 	c.expected = ib.PSN(attr.RecvPSN)
 	c.locate(attr.Route.Dest, attr.DestQPN)
 	return c, nil
+}
+
+// SendRequests says whether the Conn carries the pair's own requests, or only answers the peer's.
+// It cannot stop once it has sent one.
+func (c *Conn) SendRequests(on bool) {
+	c.passive = !on
+	c.seq = c.pair.Transmitted()
 }
 
 func connectedPath(e *endpoint, route *provider.Route) path {
@@ -125,7 +133,9 @@ func (c *Conn) Halt() {
 	h.timers.set(c, Never)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.conns, c.pair.Number)
+	if h.conns[c.pair.Number] == c { // or its successor is there already
+		delete(h.conns, c.pair.Number)
+	}
 }
 
 // work sends all that can be sent now.
@@ -133,7 +143,7 @@ func (c *Conn) work() {
 	c.answer()
 	if c.service == ib.UD {
 		c.sendDatagrams()
-	} else {
+	} else if !c.passive {
 		c.sendRequests()
 	}
 	c.Flush()

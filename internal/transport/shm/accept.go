@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"errors"
 	"math/bits"
 
 	"github.com/weft/weft/internal/provider"
@@ -27,35 +28,78 @@ func (n *Node) accepted(socket sys.FD) {
 	defer n.mu.Unlock()
 	if n.join(&c.conn) != nil {
 		socket.Close()
+		return
 	}
+	n.unheard++
 }
 
-func (c *inConn) greeted(message []byte, files []sys.FD) bool {
-	// Answered whatever happens, so that the peer can name a wrong version.
-	c.greet()
-	segment := sys.NoFD
-	if last := len(files) - 1; last >= 0 {
-		segment, files = files[last], files[:last]
-	}
-	defer segment.Close()
-	p, err := newPeer(message, files)
-	c.peer.Store(p)
-	if err == nil {
-		err = segment.CheckFile(segmentSize)
-	}
-	if err == nil {
-		c.segment, err = space.Map(segment, 0, segmentSize)
-	}
-	if err != nil {
-		c.node.count(queue.DropRefusedPeer, 1)
+func (c *inConn) hear(message []byte, files []sys.FD) bool {
+	c.heard = true
+	c.node.unheard--
+	g, err := parseGreeting(message)
+	switch {
+	case err == nil && g.Kind == hello:
+		err = c.open(g, files)
+	case err == nil && g.Kind == notice:
+		closeAll(files)
+		c.node.heedNotice(g)
 		return false
+	default:
+		closeAll(files)
+		err = unsound
 	}
-	header := sys.At[segmentHeader](c.segment)
-	c.mine, c.theirs = &header.requests, &header.acks
-	return true
+	if err == nil {
+		c.greet(greeting{Kind: welcome}) // the dialer can do without
+		return true
+	}
+	if len(message) > 1 { // or the dialer only wants to know that this process runs
+		c.node.count(queue.DropRefusedPeer, 1)
+	}
+	why, _ := errors.AsType[obstacle](err)
+	c.socket.Send(greeting{Kind: refused, Obstacle: why}.encode())
+	return false
+}
+
+// open maps what a hello offers. Its error is an obstacle.
+func (c *inConn) open(g greeting, files []sys.FD) error {
+	if c.socket.NearLimit() {
+		closeAll(files)
+		return fewDescriptors
+	}
+	p, err := c.node.meet(g, files)
+	if err != nil {
+		return err
+	}
+	c.peer.Store(p)
+	if !p.view.Holds(g.Segment, segmentSize) {
+		return unsound
+	}
+	c.segment = segment{file: p.view.File(), offset: int64(g.Segment)}
+	if err := c.segment.reach(0); err != nil {
+		return obstacleOf(err)
+	}
+	c.mine, c.theirs = &c.segment.head().requests, &c.segment.head().acks
+	return nil
+}
+
+func (c *inConn) jammed() {}
+
+// reach maps a lane, or tells the requester that it never will.
+func (c *inConn) reach(i laneIndex) bool {
+	chunk, _, _ := place(i)
+	unmapped := &c.segment.head().unmapped
+	if unmapped.Load()>>chunk&1 == 0 && c.segment.reach(i) == nil {
+		return true
+	}
+	unmapped.Or(1 << chunk)
+	c.notify(i, nil)
+	return false
 }
 
 func (c *inConn) answer(i laneIndex) {
+	if !c.reach(i) {
+		return
+	}
 	known := c.lanes[i]
 	if known.lane != nil {
 		if known.lane.poll(); known.lane.ended() {
@@ -64,14 +108,14 @@ func (c *inConn) answer(i laneIndex) {
 		}
 	}
 	// A sound requester reuses an index only when its last lane has ended.
-	if gen := c.header(i).opened.Load(); gen != known.gen && known.lane == nil {
+	if gen := c.segment.header(i).opened.Load(); gen != known.gen && known.lane == nil {
 		c.admit(i, gen)
 	}
 }
 
 // admit attaches a new lane to its QP, or tells the requester why not.
 func (c *inConn) admit(i laneIndex, gen generation) {
-	n, h := c.node, c.header(i)
+	n, h := c.node, c.segment.header(i)
 	o := h.offer
 	if bits.OnesCount32(o.slots) != 1 || o.slots > maxSlots {
 		n.count(queue.DropCorrupt, 1)
@@ -92,11 +136,13 @@ func (c *inConn) admit(i laneIndex, gen generation) {
 	switch {
 	case reliable && h.closed.Load() == gen:
 		c.refuse(i, gen, halted, true) // its requester has given up
+	case why == wireOnly:
+		c.refuse(i, gen, why, true)
 	case why != 0:
 		n.count(queue.DropNotReady, 1)
 		c.refuse(i, gen, why, !reliable)
 	default:
-		l := port.attach(c, c.lane(i, gen, int(o.slots), port), &o)
+		l := port.attach(c, i, gen, &o)
 		c.lanes[i] = admission{gen, l}
 		l.serve()
 	}
@@ -104,7 +150,7 @@ func (c *inConn) admit(i laneIndex, gen generation) {
 
 // refuse turns a lane down: for good, or until its requester rings again.
 func (c *inConn) refuse(i laneIndex, gen generation, why refusal, forGood bool) {
-	h := c.header(i)
+	h := c.segment.header(i)
 	h.verdict.Store(uint32(why))
 	if forGood {
 		c.lanes[i] = admission{gen: gen}
@@ -114,9 +160,13 @@ func (c *inConn) refuse(i laneIndex, gen generation, why refusal, forGood bool) 
 }
 
 func (c *inConn) dropLanes() {
+	if !c.heard {
+		c.node.unheard--
+	}
 	if c.mine == nil {
 		return
 	}
+	c.segment.head().closed.Store(c.node.closing)
 	// What an unreliable requester has completed must still arrive.
 	for i := range c.mine.rung {
 		c.answer(i)
@@ -140,6 +190,8 @@ func (p *Port) admits(o *offer) refusal {
 		return 0
 	case !p.connected, o.src != attr.DestQPN, o.srcGID != attr.Route.Dest, o.dstGID != p.gid:
 		return otherPeer
+	case p.onWire:
+		return wireOnly
 	case pair.Type == provider.RC && o.psn != attr.RecvPSN:
 		return otherPSN
 	}

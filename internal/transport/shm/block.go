@@ -118,6 +118,11 @@ func (n *Node) listen(id blockID, name string) (*block, error) {
 func (b *block) accept() {
 	n := b.node
 	socket, err := b.socket.Accept()
+	if errors.Is(err, syscall.EMFILE) && n.spare != sys.NoFD {
+		n.spare.Close()
+		n.spare = sys.NoFD
+		socket, err = b.socket.Accept()
+	}
 	switch {
 	case err == sys.ErrNothing:
 	case err != nil:
@@ -126,10 +131,13 @@ func (b *block) accept() {
 		n.Poller.Remove(b.socket)
 		n.timers.paused = append(n.timers.paused, b)
 	case n.Refuse:
+		socket.Send(greeting{Kind: refused, Obstacle: wireByChoice}.encode())
 		socket.Close()
+		n.keepSpare()
 	case !socket.SameUser():
 		n.count(queue.DropRefusedPeer, 1)
 		socket.Close()
+		n.keepSpare()
 	default:
 		n.accepted(socket)
 	}

@@ -12,26 +12,32 @@ import (
 // and peer may be used under scan, or under the lock of a pair with a lane on it:
 // close takes all those locks before it releases them.
 type conn struct {
-	node   *Node
-	role   role
-	socket sys.FD
-	group  int
-	peer   atomic.Pointer[peer] // nil until the greeting
-	dead   atomic.Bool
+	node    *Node
+	role    role
+	socket  sys.FD
+	group   int
+	unsent  []byte                  // its own greeting
+	greeted atomic.Bool             // that has left
+	heard   bool                    // the peer's has come; the poller's goroutine has this
+	peer    atomic.Pointer[contact] // nil until then, or for good if its files could not be used
+	dead    atomic.Bool
 
 	scan         sync.Mutex // held while answering the doorbell
-	segment      []byte
+	segment      segment
 	mine, theirs *doorbell
 }
 
-// role is what differs between the ends. Its methods run under scan.
+// role is what differs between the ends.
 type role interface {
-	// greeted takes the peer's greeting, and its files.
-	greeted(message []byte, files []sys.FD) bool
-	// answer serves a lane whose doorbell has been rung.
+	// hear takes the peer's first messages, and their files. It reports whether the connection
+	// is still good. It runs under scan.
+	hear(message []byte, files []sys.FD) bool
+	// answer serves a lane whose doorbell has been rung. It runs under scan.
 	answer(laneIndex)
-	// dropLanes detaches every lane.
+	// dropLanes detaches every lane. It runs under scan.
 	dropLanes()
+	// jammed says that the greeting will never leave.
+	jammed()
 }
 
 // join makes the node watch the connection. The caller holds n.mu.
@@ -52,14 +58,10 @@ func (n *Node) regroup(group int, change func([]*conn) []*conn) {
 	n.groups[group].Store(new(change(conns)))
 }
 
-func (c *conn) greet(extra ...sys.FD) error {
-	n := c.node
-	return c.socket.Send(greeting(c.group), slices.Concat([]sys.FD{n.bellFile}, n.Regions.Files(), extra)...)
-}
-
 // readable runs in the poller's goroutine.
 func (c *conn) readable() {
-	if c.peer.Load() == nil && !c.readGreeting() || c.peer.Load() != nil && c.socket.Discard() != nil {
+	good := c.heard || c.readGreeting()
+	if !good || c.heard && c.socket.Discard() != nil {
 		c.close()
 		return
 	}
@@ -68,17 +70,15 @@ func (c *conn) readable() {
 
 // readGreeting reports whether the connection is still good.
 func (c *conn) readGreeting() bool {
-	var message [64]byte
+	var message [2 * greetingSize]byte
 	size, files, err := c.socket.Receive(message[:])
 	if err != nil {
-		for _, fd := range files {
-			fd.Close()
-		}
+		closeAll(files)
 		return err == sys.ErrNothing
 	}
 	c.scan.Lock()
 	defer c.scan.Unlock()
-	return c.role.greeted(message[:size], files)
+	return c.role.hear(message[:size], files)
 }
 
 func (c *conn) answerBell() {
@@ -101,7 +101,9 @@ func (c *conn) notify(i laneIndex, hot *atomic.Bool) {
 	}
 	p := c.peer.Load()
 	if p == nil {
-		c.kick()
+		if c.greeted.Load() { // a hello must be the first message
+			c.kick()
+		}
 		return
 	}
 	if hot == nil {
@@ -139,13 +141,12 @@ func (c *conn) close() {
 	n.mu.Unlock()
 	c.role.dropLanes()
 	c.mine = nil
-	if c.segment != nil {
-		space.Retire(c.segment)
-	}
+	c.segment.close(!n.closing)
 	if p := c.peer.Load(); p != nil {
-		p.close()
+		n.part(p.peer)
 	}
 	c.socket.Close()
+	n.keepSpare()
 }
 
 // lane is what the two ends of a lane have in common. Only pollers' peeks happen
@@ -162,19 +163,5 @@ type lane struct {
 	active bool // since the last tick
 	gone   bool // detached from its port and connection
 }
-
-func (c *conn) lane(i laneIndex, gen generation, slots int, port *Port) lane {
-	return lane{
-		header: c.header(i), slots: sys.Array[slot](c.control(i)[headerSize:], slots),
-		payload: c.segment[payloadBase+int(i)*payloadSize:][:payloadSize],
-		port:    port, index: i, gen: gen,
-	}
-}
-
-func (c *conn) control(i laneIndex) []byte {
-	return c.segment[controlBase+int(i)*controlSize:][:controlSize]
-}
-
-func (c *conn) header(i laneIndex) *laneHeader { return sys.At[laneHeader](c.control(i)) }
 
 func (l *lane) slot(seq uint32) *slot { return &l.slots[int(seq)&(len(l.slots)-1)] }

@@ -51,7 +51,7 @@ func (p *Port) transmitDatagrams() {
 		}
 		p.sent(w)
 	}
-	if l := p.out; l != nil && !l.ended {
+	if l := p.out; l != nil && l.isOpen() {
 		l.flush(pair.Awaited())
 	}
 	if wired {
@@ -79,7 +79,10 @@ func (p *Port) toQP(w *provider.SendWR, to destination) (done, wire bool) {
 	for {
 		l := p.laneTo(to)
 		switch {
-		case l == nil && p.problem == errOnWire:
+		case l == nil && p.mustWait():
+			p.keepTime()
+			return false, false
+		case l == nil && isNoLane(p.problem):
 			p.datagrams.onWire = to
 			p.keepTime()
 			return true, true
@@ -104,15 +107,15 @@ func (p *Port) toQP(w *provider.SendWR, to destination) (done, wire bool) {
 // laneTo makes p.out an open lane to a destination, and returns it, if one can be had.
 func (p *Port) laneTo(to destination) *outLane {
 	if p.out == nil || p.out.to != to {
-		if p.out != nil && !p.out.ended {
+		if p.out != nil && p.out.isOpen() {
 			p.out.flush(false)
 		}
 		p.out = p.datagrams.lanes[to]
 	}
 	was := p.out
 	l := p.route(to)
-	if l != nil && l != was {
-		p.datagrams.lanes[to] = l
+	if p.out != nil && p.out != was {
+		p.datagrams.lanes[to] = p.out
 	}
 	return l
 }

@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,8 +16,7 @@ import (
 type outConn struct {
 	conn
 	block   blockID
-	file    sys.FD // the segment's
-	refusal error  // why the greeting failed
+	refusal error // why the connection could not be made
 
 	mu      sync.Mutex
 	lanes   []*outLane         // by index; nil where unused
@@ -27,14 +27,20 @@ type outConn struct {
 
 var errNoOwner = errors.New("no process on this host holds its number (has the peer ended, or is it in another network namespace?)")
 
-// errOnWire says that a QP's owner does not share memory with this process.
-var errOnWire = errors.New("its process uses only the wire, or is another user's (did it start after this QP was connected?)")
+// errBacklog is no failure: the peer is alive, and will get round to it.
+var errBacklog = errors.New("its process has too many connections that it has not yet accepted")
+
+// errOnWire says that a QP's owner does not share memory with this process, and knows it.
+var errOnWire = noLane{wireByChoice}
 
 // reserve gives a port a lane towards a QP. It touches no shared memory, and does
 // not wait for the peer.
 func (n *Node) reserve(p *Port, to destination) (*outLane, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if why := n.refusing[blockOf(to.qpn)]; why != nil && !p.reliable {
+		return nil, why
+	}
 	for _, c := range n.dialed[blockOf(to.qpn)] {
 		// A connection whose end has not been noticed yet must not get new lanes:
 		// the block may have a new owner.
@@ -51,47 +57,56 @@ func (n *Node) reserve(p *Port, to destination) (*outLane, error) {
 	return c.reserve(p, to), nil
 }
 
-func (n *Node) dial(id blockID) (_ *outConn, err error) {
+func (n *Node) dial(id blockID) (*outConn, error) {
 	if marker, err := sys.Dial(id.wireName()); err == nil || errors.Is(err, syscall.EAGAIN) {
 		marker.Close()
 		return nil, errOnWire
 	}
-	c := &outConn{conn: conn{node: n}, block: id, file: sys.NoFD, closing: map[laneIndex]bool{}}
-	c.role = c
-	if c.socket, err = sys.Dial(id.name()); errors.Is(err, syscall.ECONNREFUSED) {
+	socket, err := sys.Dial(id.name())
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
 		return nil, errNoOwner
-	} else if err != nil {
-		return nil, fmt.Errorf("its process cannot be dialed: %w", err)
-	}
-	defer func() {
-		if err != nil {
-			c.socket.Close()
-			c.file.Close()
-			if c.segment != nil {
-				space.Retire(c.segment)
-			}
-		}
-	}()
-	if !c.socket.SameUser() {
+	case errors.Is(err, syscall.EAGAIN):
+		return nil, errBacklog
+	case err != nil:
+		return nil, noLane{err}
+	case !socket.SameUser():
+		socket.Close()
 		return nil, errOnWire
 	}
-	if c.file, err = sys.NewFile("weft-lanes", segmentSize, false); err != nil {
-		return nil, err
-	}
-	if c.segment, err = space.Map(c.file, 0, segmentSize); err != nil {
-		return nil, err
-	}
-	header := sys.At[segmentHeader](c.segment)
-	c.mine, c.theirs = &header.acks, &header.requests
-	c.group = n.nextGroup
-	if err = c.greet(c.file); err != nil {
-		return nil, fmt.Errorf("its process cannot be greeted: %w", err)
-	}
-	if err = n.join(&c.conn); err != nil {
-		return nil, err
+	c := &outConn{conn: conn{node: n, socket: socket}, block: id, closing: map[laneIndex]bool{}}
+	c.role = c
+	if err = c.open(); err != nil {
+		c.segment.close(true)
+		socket.Close()
+		return nil, noLane{err}
 	}
 	n.dialed[id] = append(n.dialed[id], c)
+	c.greet(greeting{Kind: hello, Segment: uint64(c.segment.offset)}) // if this fails, the peer has hung up
 	return c, nil
+}
+
+func (c *outConn) open() (err error) {
+	n := c.node
+	if c.socket.NearLimit() { // the rest are for the program, and for the wire
+		return errors.New("this process is short of descriptors: raise ulimit -n")
+	}
+	c.segment.file = n.files[0]
+	if c.segment.offset, err = n.Regions.SetAside(segmentSize); err != nil {
+		return err
+	}
+	if err := c.segment.reach(0); err != nil {
+		return err
+	}
+	c.mine, c.theirs = &c.segment.head().acks, &c.segment.head().requests
+	return n.join(&c.conn)
+}
+
+func (c *outConn) jammed() {
+	if !c.dead.Load() {
+		c.refusal = noLane{errJammed}
+		c.close()
+	}
 }
 
 func (c *outConn) reserve(p *Port, to destination) *outLane {
@@ -106,23 +121,38 @@ func (c *outConn) reserve(p *Port, to destination) *outLane {
 		return nil
 	}
 	c.gens[i] = max(c.gens[i]+1, 1)
-	c.lanes[i] = &outLane{lane: c.lane(i, c.gens[i], p.slots, p), conn: c, to: to}
+	c.lanes[i] = &outLane{lane: lane{port: p, index: i, gen: c.gens[i]}, conn: c, to: to}
 	return c.lanes[i]
 }
 
 // reclaim frees a closed lane, if the responder has let go of it. The responder
 // rings its doorbell when it does. The caller holds c.mu.
 func (c *outConn) reclaim(i laneIndex) {
-	if c.closing[i] && c.header(i).ended.Load() == c.gens[i] {
+	if c.closing[i] && c.segment.header(i).ended.Load() == c.gens[i] {
 		delete(c.closing, i)
-		c.trim(i, 0)
+		c.segment.trim(i, 0)
 		c.free = append(c.free, i)
 	}
 }
 
-// trim frees a lane's payload ring, but for its first bytes.
-func (c *outConn) trim(i laneIndex, keep int) {
-	c.file.Punch(payloadBase+int64(i)*payloadSize+int64(keep), payloadSize-keep)
+// fill maps a lane that is about to be opened.
+func (c *outConn) fill(l *outLane) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unmapped(l.index) {
+		return noLane{noMemory}
+	}
+	if err := c.segment.reach(l.index); err != nil {
+		return noLane{err}
+	}
+	c.segment.fill(&l.lane, l.port.slots)
+	return nil
+}
+
+// unmapped reports whether the responder has found that it cannot map a lane.
+func (c *outConn) unmapped(i laneIndex) bool {
+	chunk, _, _ := place(i)
+	return c.segment.head().unmapped.Load()>>chunk&1 != 0
 }
 
 func (c *outConn) release(l *outLane) {
@@ -137,11 +167,21 @@ func (c *outConn) release(l *outLane) {
 	}
 }
 
-func (c *outConn) greeted(message []byte, files []sys.FD) bool {
-	p, err := newPeer(message, files)
-	c.refusal = err
-	c.peer.Store(p)
-	return err == nil
+func (c *outConn) hear(message []byte, files []sys.FD) bool {
+	if len(message) == 1 { // a wake-up, while the welcome waits for its turn
+		closeAll(files)
+		return true
+	}
+	c.heard = true
+	g, err := parseGreeting(message)
+	if err == nil && g.Kind == welcome {
+		p, _ := c.node.meet(g, files) // without them the lanes work all the same, only slower
+		c.peer.Store(p)
+		return true
+	}
+	closeAll(files)
+	c.refusal = cmp.Or(err, error(noLane{g.Obstacle}))
+	return false
 }
 
 // laneAt returns the lane with an index, or nil. It frees one that is closed.
@@ -167,15 +207,25 @@ func (c *outConn) dropLanes() {
 	if n.dialed[c.block] = slices.DeleteFunc(n.dialed[c.block], func(o *outConn) bool { return o == c }); len(n.dialed[c.block]) == 0 {
 		delete(n.dialed, c.block)
 	}
+	if isNoLane(c.refusal) {
+		n.refusing[c.block] = c.refusal
+	} else if c.heard {
+		delete(n.refusing, c.block)
+	}
+	used := len(c.gens) // which changes only under the node's lock
 	n.mu.Unlock()
 
 	cause, died := c.refusal, false
-	if p := c.peer.Load(); p != nil && p.bell.closed.Load() {
+	switch {
+	case cause != nil:
+	case c.segment.head().closed.Load():
 		cause = errors.New("its device was closed")
-	} else if cause == nil {
+	case !c.greeted.Load():
+		cause = errors.New("its process has ended, or closed its device")
+	default:
 		cause, died = errors.New("its process has died"), true
 	}
-	for i := range laneIndex(maxLanes) {
+	for i := range laneIndex(used) {
 		if l := c.laneAt(i); l != nil {
 			l.port.pair.Lock()
 			if !l.gone {
@@ -184,7 +234,6 @@ func (c *outConn) dropLanes() {
 			l.port.pair.Unlock()
 		}
 	}
-	c.file.Close()
 }
 
 // destination is a remote QP.

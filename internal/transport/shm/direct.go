@@ -57,17 +57,23 @@ func (l *outLane) targetOf(w *provider.SendWR) []byte {
 
 // find runs the responder's checks, and returns the range if they pass.
 func (l *outLane) find(need provider.Access, s provider.SGE) []byte {
-	if provider.Access(l.header.access.Load())&need == 0 || s.Length == 0 {
-		return nil
-	}
 	if l.target.View == nil {
 		p := l.conn.peer.Load()
 		if p == nil {
 			return nil
 		}
-		l.target.View = p.view
+		l.target.View, l.life = p.view, &p.bell.life
 	}
+	if !l.grants(need) || s.Length == 0 {
+		return nil
+	}
+	l.served = true
 	return l.target.Find(mem.PD(l.header.pd.Load()), s, need)
+}
+
+// grants reports whether the responder is alive, and its QP has a right. The target must have its view.
+func (l *outLane) grants(need provider.Access) bool {
+	return provider.Access(l.header.access.Load())&need != 0 && !l.life.Ended()
 }
 
 // access moves one bounded piece. It clears directly if the region closed meanwhile.
@@ -104,7 +110,7 @@ func (l *outLane) access(w *provider.SendWR, target []byte) {
 // Place is provider.Placer's, under the pair's lock.
 func (p *Port) Place(addr uint64, key provider.Key, data []byte) bool {
 	l := p.out
-	if !p.reliable || l == nil || l.sent == nil || l.ended || len(data) > turnBytes {
+	if !p.reliable || l == nil || !l.isOpen() || len(data) > turnBytes {
 		return false
 	}
 	l.header.busy.Store(l.gen)

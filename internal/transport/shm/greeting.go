@@ -1,78 +1,87 @@
 package shm
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
-	"github.com/weft/weft/internal/mem"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/provider"
 )
 
-// Each end of a connection sends one greeting: the magic, its version, and the
-// connection's bit in its bell. With it come the bell's file, the arena's files,
-// and last, from the dialer alone, the segment's. Every version starts its
-// greeting with the magic and the version. Any later message is a wake-up.
+// The dialer's first message is a hello or a notice, and the answer a welcome or a refusal. A hello
+// and a welcome bring their sender's files. A message of one byte is a wake-up.
+//
+// Every version starts a greeting with the magic and the version. From 3 on, the kinds of a refusal
+// and of a notice keep their meaning, so that two versions can agree on the wire.
 const (
 	magic        = "weft"
-	greetingSize = len(magic) + 2
+	greetingSize = 24
+
+	firstWithNotices = 3
 )
 
-func greeting(group int) []byte { return append([]byte(magic), version, byte(group)) }
+type greetingKind uint8
 
-func parseGreeting(message []byte) (group int, err error) {
+const (
+	hello greetingKind = iota + 1
+	welcome
+	refused
+	notice // the requests from src to dst take the wire
+)
+
+// obstacle is why a node refuses a connection.
+type obstacle uint8
+
+const (
+	unsound obstacle = iota
+	fewDescriptors
+	noMemory
+	wireByChoice
+)
+
+func (o obstacle) Error() string {
+	switch o {
+	case fewDescriptors:
+		return "its process is short of descriptors: raise ulimit -n"
+	case wireByChoice:
+		return "its process uses only the wire, or is another user's"
+	case noMemory:
+		return "its process cannot map more memory: raise ulimit -v or vm.max_map_count"
+	}
+	return "its process does not understand this one: build both with the same Weft"
+}
+
+type greeting struct {
+	Magic    [len(magic)]byte
+	Version  uint8
+	Kind     greetingKind
+	Group    uint8 // the connection's bit in the sender's bell
+	Obstacle obstacle
+	Segment  uint64 // its offset in the dialer's file
+	Src, Dst provider.QPN
+}
+
+func (g greeting) encode() []byte {
+	g.Magic, g.Version = [len(magic)]byte([]byte(magic)), version
+	message, _ := binary.Append(nil, binary.LittleEndian, &g)
+	return message
+}
+
+// parseGreeting takes a hello or a welcome only of this version.
+func parseGreeting(message []byte) (g greeting, err error) {
 	if len(message) <= len(magic) || string(message[:len(magic)]) != magic {
-		return 0, errors.New("the owner of its number is not Weft")
+		return g, errors.New("the owner of its number is not Weft")
 	}
-	if theirs := message[len(magic)]; theirs != version {
-		return 0, fmt.Errorf("its process has version %d of Weft's shared-memory protocol, and this one has %d: build both with the same Weft", theirs, version)
+	theirs := message[len(magic)]
+	otherVersion := fmt.Errorf("its process has version %d of Weft's shared-memory protocol, and this one has %d: build both with the same Weft", theirs, version)
+	if theirs < firstWithNotices {
+		return g, otherVersion
 	}
-	if len(message) != greetingSize || message[greetingSize-1] >= 64 {
-		return 0, errors.New("its process sent a malformed greeting")
+	if _, err := binary.Decode(message, binary.LittleEndian, &g); err != nil || g.Group >= groups {
+		return g, errors.New("its process sent a malformed greeting")
 	}
-	return int(message[greetingSize-1]), nil
-}
-
-// peer is the node at the other end of a connection.
-type peer struct {
-	bell    *bell
-	bit     uint64
-	view    *mem.View
-	bellMap []byte
-}
-
-// newPeer reads a greeting. It takes over files, whatever happens.
-func newPeer(message []byte, files []sys.FD) (p *peer, err error) {
-	defer func() {
-		if err == nil {
-			files = files[:1] // the view keeps the rest
-		}
-		for _, fd := range files {
-			fd.Close()
-		}
-	}()
-	group, err := parseGreeting(message)
-	if err != nil {
-		return nil, err
+	if theirs != version && g.Kind != refused && g.Kind != notice {
+		return g, otherVersion
 	}
-	if len(files) == 0 {
-		return nil, errors.New("the descriptors of its process did not arrive (raise ulimit -n in both)")
-	}
-	if err := files[0].CheckFile(bellSize); err != nil {
-		return nil, err
-	}
-	page, err := files[0].Map(0, bellSize)
-	if err != nil {
-		return nil, err
-	}
-	view, err := mem.NewView(files[1:])
-	if err != nil {
-		sys.Unmap(page)
-		return nil, err
-	}
-	return &peer{bell: sys.At[bell](page), bit: 1 << group, view: view, bellMap: page}, nil
-}
-
-func (p *peer) close() {
-	p.view.Close()
-	sys.Unmap(p.bellMap)
+	return g, nil
 }

@@ -36,8 +36,9 @@ type inLane struct {
 	stalledFor time.Duration
 }
 
-func (p *Port) attach(c *inConn, base lane, o *offer) *inLane {
-	l := &inLane{lane: base, conn: c, offer: *o, source: mem.Cursor{View: c.peer.Load().view}, longest: 1<<32 - 1}
+func (p *Port) attach(c *inConn, i laneIndex, gen generation, o *offer) *inLane {
+	l := &inLane{lane: lane{port: p, index: i, gen: gen}, conn: c, offer: *o, source: mem.Cursor{View: c.peer.Load().view}, longest: 1<<32 - 1}
+	c.segment.fill(&l.lane, int(o.slots))
 	if mtu := uint32(p.pair.Attr.MTU); p.pair.Type != provider.UD && mtu != o.mtu {
 		l.longest = min(mtu, o.mtu)
 	}
@@ -106,6 +107,7 @@ func (l *inLane) serve() {
 	switch {
 	case l.gone:
 	case l.stalled:
+		l.header.answers.Add(1)
 		l.port.node.hotIn.leave(&l.lane, &l.header.requestsHot) // Resume rings the doorbell
 		if closed && l.port.reliable {
 			l.end(uint32(halted))
@@ -234,7 +236,11 @@ func (l *inLane) execute(s *slot, flags slotFlags, size uint32) uint32 {
 func (l *inLane) pull(k *queue.Packet, from provider.SGE) uint32 {
 	pair := l.port.pair
 	stands := func() bool { return l.source.View.Stands(from.Key) && l.header.closed.Load() != l.gen }
-	if k.Data = l.source.Find(l.offer.pd, from, 0); k.Data == nil || !stands() {
+	k.Data = l.source.Find(l.offer.pd, from, 0)
+	if k.Data == nil {
+		k.Data = l.source.View.Copy(l.offer.pd, from)
+	}
+	if k.Data == nil || !stands() {
 		return uint32(sourceGone)
 	}
 	last := k.Last

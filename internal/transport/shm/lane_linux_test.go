@@ -35,7 +35,7 @@ func TestClosedLaneGivesBackItsPayloadPages(t *testing.T) {
 	remote := must(b.node.Regions.Register(1, make([]byte, payloadSize), provider.AccessAll))
 	a.post(provider.OpWrite, sge(local, payloadSize), remote)
 	a.await(t, 1, b)
-	file := a.out.conn.file
+	file := a.out.conn.segment.file
 	a.locked(a.pair.Close)
 	step(a, b)
 	var stat unix.Stat_t

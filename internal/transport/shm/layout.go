@@ -6,21 +6,26 @@ import (
 
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/sys"
 )
 
 // This file is the layout of shared memory. A change to it, to mem's shared keys
 // or to queue.Verdict needs a new version.
-const version = 2
+const version = 3
 
-// A segment is the memory of one connection: two doorbells, then each lane's
-// header and slots, then each lane's payload ring. It is sparse.
+// A segment is the memory of one connection, in the dialer's file. It is sparse, and has chunks that
+// double in size. Each has room for the segment's header, then its lanes' headers and slots, then
+// their payload rings.
 const (
-	maxLanes    = 64 * 64
+	controlBase = 64 << 10
 	controlSize = 32 << 10
 	payloadSize = 512 << 10
-	controlBase = 64 << 10
-	payloadBase = controlBase + maxLanes*controlSize
-	segmentSize = payloadBase + maxLanes*payloadSize
+
+	chunks      = 9
+	firstChunk  = 4 << 20
+	firstLanes  = (firstChunk - controlBase) / (controlSize + payloadSize)
+	maxLanes    = firstLanes<<chunks - firstLanes
+	segmentSize = firstChunk<<chunks - firstChunk
 
 	headerSize = 512
 	minSlots   = 32
@@ -31,13 +36,17 @@ const (
 type segmentHeader struct {
 	requests doorbell // the responder answers it
 	acks     doorbell // the requester answers it
+
+	// The responder writes these.
+	unmapped atomic.Uint32 // a bit for each chunk whose lanes it will never serve
+	closed   atomic.Bool   // its node is ending in good order
 }
 
 // doorbell has a bit for each lane, and a summary bit for each 64 of them.
 type doorbell struct {
 	summary atomic.Uint64
 	_       [120]byte
-	lanes   [maxLanes / 64]atomic.Uint64
+	lanes   [64]atomic.Uint64
 }
 
 type laneIndex uint32
@@ -47,11 +56,13 @@ func (d *doorbell) ring(i laneIndex) {
 	d.summary.Or(1 << (i / 64))
 }
 
+func (d *doorbell) isRung(i laneIndex) bool { return d.lanes[i/64].Load()>>(i%64)&1 != 0 }
+
 // rung clears the bits, and yields their lanes.
 func (d *doorbell) rung(yield func(laneIndex) bool) {
 	for word := range setBits(d.summary.Swap(0)) {
 		for bit := range setBits(d.lanes[word].Swap(0)) {
-			if !yield(laneIndex(64*word + bit)) {
+			if i := laneIndex(64*word + bit); i < maxLanes && !yield(i) {
 				return
 			}
 		}
@@ -65,16 +76,20 @@ func setBits(set uint64) func(func(int) bool) {
 	}
 }
 
-// bell is the page that a node shares with all its peers.
+// bell is the header of a node's file, which all its peers map.
 type bell struct {
 	// summary has a bit for each group of connections whose doorbell has been rung.
 	summary atomic.Uint64
 	_       [120]byte
 	state   atomic.Uint32 // polled, running, or odd while the node sleeps
-	closed  atomic.Bool   // the node is ending in good order
+	_       [124]byte
+	life    sys.Life
 }
 
-const bellSize = 64 << 10
+const (
+	bellSize = mem.HeaderSize
+	groups   = 64 // the bits of summary
+)
 
 // The states of a node that is awake.
 const (
@@ -177,7 +192,11 @@ const (
 	noReceive
 	sourceGone
 	corrupt
+	wireOnly
 )
+
+// mayPass reports whether a lane that is refused may yet be admitted.
+func (r refusal) mayPass() bool { return r >= noSuchQP && r <= otherPSN }
 
 func (r refusal) String() string {
 	switch r {

@@ -9,8 +9,10 @@
 package shm
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
@@ -32,27 +34,37 @@ type Config struct {
 	Interface string
 	// Refuse makes the node only claim numbers, and send its peers to the wire.
 	Refuse bool
+	// Patience is the least time that a peer gets to become ready.
+	Patience time.Duration
 }
 
 // Node is a device's presence in shared memory.
 type Node struct {
 	Config
-	bell     *bell
-	hotIn    hotSet[inLane]
-	hotOut   hotSet[outLane]
-	groups   [64]atomic.Pointer[[]*conn] // by their bit in bell.summary
-	bellMap  []byte
-	bellFile sys.FD
-	epoch    atomic.Uint32
-	ringing  sync.RWMutex // lets pollers write the bell until it is retired
-	retired  bool
+	bell    *bell
+	hotIn   hotSet[inLane]
+	hotOut  hotSet[outLane]
+	groups  [groups]atomic.Pointer[[]*conn] // by their bit in bell.summary
+	bellMap []byte
+	files   []sys.FD // of its regions, bell and segments
+	endLife func()
+	epoch   atomic.Uint32
+	ringing sync.RWMutex // lets pollers write the bell until it is retired
+	retired bool
 
 	mu        sync.Mutex
 	blocks    []*block
 	ports     map[provider.QPN]*Port
 	dialed    map[blockID][]*outConn
+	peers     map[sys.SealedFile]*peer
+	refusing  map[blockID]error // for UC and UD, which would lose messages in finding it out again
 	nextGroup int
 	counts    queue.Counts
+
+	// These belong to the poller's goroutine.
+	spare   sys.FD // makes room to tell a peer that there is none
+	unheard int    // connections that are accepted, and have not greeted
+	closing bool
 
 	timers    timers
 	audiences audiences
@@ -61,20 +73,32 @@ type Node struct {
 // NewNode makes a node, which claims nothing yet. The goroutine that waits on
 // the poller must also call Tick, and Poll after each wait.
 func NewNode(config Config) (*Node, error) {
-	fd, err := sys.NewFile("weft-bell", bellSize, false)
-	if err != nil {
+	n := &Node{
+		Config: config, audiences: audiences{groups: map[provider.GID]*audience{}}, endLife: func() {}, spare: sys.NoFD,
+		ports: map[provider.QPN]*Port{}, dialed: map[blockID][]*outConn{}, peers: map[sys.SealedFile]*peer{}, refusing: map[blockID]error{},
+	}
+	file := sys.NoFD // which gives a bell that nobody rings
+	if files, err := config.Regions.Files(); err == nil {
+		n.files, file = files, files[0]
+	} else {
+		n.Refuse = true
+	}
+	var err error
+	if n.bellMap, err = space.Map(file, 0, bellSize); err != nil {
 		return nil, err
 	}
-	page, err := space.Map(fd, 0, bellSize)
-	if err != nil {
-		fd.Close()
-		return nil, err
+	n.bell = sys.At[bell](n.bellMap)
+	if !n.Refuse {
+		n.endLife = n.bell.life.Keep()
 	}
-	return &Node{
-		bell: sys.At[bell](page), bellMap: page, bellFile: fd,
-		Config: config, audiences: audiences{groups: map[provider.GID]*audience{}},
-		ports: map[provider.QPN]*Port{}, dialed: map[blockID][]*outConn{},
-	}, nil
+	n.keepSpare()
+	return n, nil
+}
+
+func (n *Node) keepSpare() {
+	if n.spare == sys.NoFD && !n.closing {
+		n.spare = sys.Spare()
+	}
 }
 
 // Counts returns what the node has counted for no QP.
@@ -93,10 +117,10 @@ func (n *Node) count(c queue.Counter, times int) {
 // Close ends the node. Its ports must be closed, and the poller's goroutine gone.
 // Afterwards only Poll, PollFor, Nudge, Sleep, Asleep and Counts may be called.
 func (n *Node) Close() {
-	n.bell.closed.Store(true)
-	// A peer that never got the bell would take the end for a death.
-	for i := 0; i < 8 && n.Poller.Dispatch(); i++ {
+	// A peer that is not accepted would take the end for a death.
+	for i := 0; i < closingRounds && n.Poller.Dispatch() && n.isDialed(); i++ {
 	}
+	n.closing = true
 	n.audiences.close()
 	for _, b := range n.blocks {
 		b.close()
@@ -111,6 +135,15 @@ func (n *Node) Close() {
 	n.ringing.Lock()
 	defer n.ringing.Unlock()
 	n.retired = true
+	n.endLife()
 	space.Retire(n.bellMap)
-	n.bellFile.Close()
+	n.spare.Close()
+}
+
+// closingRounds bounds the work of Close, while new peers keep coming.
+const closingRounds = 1024
+
+// isDialed reports whether a peer waits to be accepted or heard.
+func (n *Node) isDialed() bool {
+	return n.unheard > 0 || slices.ContainsFunc(n.blocks, func(b *block) bool { return b.socket.Waiting() })
 }

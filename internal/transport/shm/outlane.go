@@ -23,6 +23,7 @@ type outLane struct {
 	conn   *outConn
 	to     destination
 	target mem.Cursor // in the responder's arena
+	life   *sys.Life  // the responder's, once target has a view
 
 	// sent shadows the slots, so that nothing is read back from shared memory. It
 	// is nil until the lane is opened.
@@ -38,9 +39,11 @@ type outLane struct {
 
 	small    bool // the last slot is
 	directly bool // the request in transmission goes by direct access
+	served   bool // the responder has admitted the lane, so its requests will not have to take the wire
 	ended    bool // the responder has ended the lane
 
 	seenAcked, seenTail, seenAnswers uint32 // at the last tick
+	knocks                           int    // in this silence
 	silent, idle                     time.Duration
 }
 
@@ -52,7 +55,10 @@ type record struct {
 	response, offset uint32
 }
 
-func (l *outLane) open() {
+func (l *outLane) open() error {
+	if err := l.conn.fill(l); err != nil {
+		return err
+	}
 	p, h := l.port, l.header
 	attr := &p.pair.Attr
 	clear(l.slots)
@@ -67,6 +73,7 @@ func (l *outLane) open() {
 	}
 	h.opened.Store(l.gen)
 	l.sent = make([]record, len(l.slots))
+	return nil
 }
 
 // close detaches the lane. The responder may still consume what it holds.
@@ -89,7 +96,9 @@ func (l *outLane) ready() bool {
 func (l *outLane) poll() {
 	p := l.port
 	p.pair.Lock()
-	if !l.gone {
+	if !l.gone && !l.served && l.conn.unmapped(l.index) {
+		p.lose(l, noLane{noMemory}, false)
+	} else if !l.gone {
 		l.collect()
 		p.Transmit()
 	}
@@ -138,7 +147,7 @@ func (l *outLane) retire(from, to uint32) bool {
 		l.payloadHead, l.payloadTail = 0, 0 // light use stays on the first pages
 	}
 	sys.StorePlain(&l.acked, to)
-	l.silent = 0
+	l.silent, l.served = 0, true
 	sys.StorePlain(&l.nudge, longNudge)
 	if l.port.reliable {
 		pair.Complete(last.completes)
@@ -164,6 +173,10 @@ func (l *outLane) end(verdict uint32) {
 	p := l.port
 	l.ended = true
 	sys.StorePlain(&l.watching, 0)
+	if verdict == uint32(wireOnly) && !l.served && p.connected {
+		p.fallBack(errPeerOnWire)
+		return
+	}
 	if !p.reliable {
 		return // the next message gets a new lane
 	}
@@ -173,13 +186,17 @@ func (l *outLane) end(verdict uint32) {
 	case verdict == uint32(noReceive):
 		p.pair.Fail(provider.StatusRNRRetryExceeded, queue.NoReceiveCause(l.to.qpn, l.to.gid))
 	case verdict == uint32(sourceGone):
-		p.pair.Fail(provider.StatusLocalProtection, "an SGE's region was closed before the receiver had copied it, or the receiver could not map it")
+		p.pair.Fail(provider.StatusLocalProtection, "an SGE's region was closed before the receiver had copied it")
 	case verdict > uint32(queue.NoReceive) && verdict < uint32(queue.Verdicts):
 		p.pair.Fail(v.Status(), v.String())
 	default:
 		p.pair.Fail(provider.StatusBadResponse, corrupt.String())
 	}
 }
+
+func (l *outLane) isOpen() bool { return l.sent != nil && !l.ended }
+
+func (l *outLane) refusal() refusal { return refusal(l.header.verdict.Load()) }
 
 // idleTime is how long a lane rests before it gives back its memory and its ticks.
 const idleTime = 10 * TickPeriod
@@ -190,16 +207,20 @@ func (l *outLane) tick(elapsed time.Duration) bool {
 		return false
 	}
 	l.collect()
+	if l.gone {
+		return false
+	}
 	acked, answers := l.acked.Load(), l.header.answers.Load()
 	// Only a whole tick counts, at whose start something was in flight already.
 	if acked == l.seenTail || acked != l.seenAcked || answers != l.seenAnswers {
 		l.seenAcked, l.seenTail, l.seenAnswers, l.silent = acked, l.tail, answers, 0
+		l.knocks = 0
 	} else {
 		l.silent += elapsed
 	}
 	waiting := l.inFlight() > 0 && !l.ended
-	if waiting && l.header.access.Load() == 0 {
-		l.conn.notify(l.index, nil) // a QP that was not ready may be by now
+	if waiting {
+		l.lookIntoSilence()
 	}
 	if l.active {
 		l.active, l.idle = false, 0
@@ -213,7 +234,27 @@ func (l *outLane) tick(elapsed time.Duration) bool {
 	}
 	if l.payloadUsed {
 		l.payloadUsed = false
-		l.conn.trim(l.index, os.Getpagesize())
+		l.conn.segment.trim(l.index, os.Getpagesize())
 	}
 	return false
+}
+
+// lookIntoSilence finds what would make a lane wait for ever. A stopped responder leaves the doorbell
+// rung. One that clears it again and again, and neither consumes nor says why, does not see our slots.
+func (l *outLane) lookIntoSilence() {
+	const knockPeriod, mostKnocks = stallTime / 4, 3
+	switch p := l.conn.peer.Load(); {
+	case p != nil && p.bell.life.Ended():
+		l.conn.socket.HangUp() // a child may be holding the other end
+	case l.refusal().mayPass():
+		l.knocks = 0
+		l.conn.notify(l.index, nil) // a QP that was not ready may be by now
+	case l.silent < time.Duration(l.knocks+1)*knockPeriod || l.conn.theirs.isRung(l.index):
+	case l.knocks < mostKnocks:
+		l.knocks++
+		l.conn.notify(l.index, nil)
+	default:
+		l.port.pair.Counts[queue.DropCorrupt]++
+		l.end(uint32(corrupt))
+	}
 }

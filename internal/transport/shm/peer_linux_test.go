@@ -19,7 +19,7 @@ func TestLayoutIsThatOfItsVersion(t *testing.T) {
 		version, unsafe.Sizeof(h), unsafe.Offsetof(h.ended), unsafe.Offsetof(h.consumed), unsafe.Offsetof(h.busy),
 		unsafe.Sizeof(slot{}), unsafe.Sizeof(reference{}), unsafe.Sizeof(segmentHeader{}), uintptr(queue.Verdicts),
 	}
-	if want := [...]uintptr{2, headerSize, 128, 256, 384, 64, inlineSize, 1280, 18}; got != want {
+	if want := [...]uintptr{3, headerSize, 128, 256, 384, 64, inlineSize, 1288, 18}; got != want {
 		t.Fatalf("the layout is %v, want %v", got, want)
 	}
 }
@@ -50,7 +50,7 @@ func FuzzCorruptLane(f *testing.F) {
 		a.post(provider.OpRead, sge(a.region, 3000), b.region)
 		a.post(provider.OpFetchAdd, sge(a.region, 8), b.region)
 		a.post(provider.OpWrite, sge(a.region, 100), b.shared)
-		control := a.out.conn.control(a.out.index)
+		control := a.out.conn.segment.control(a.out.index)
 		for range 2 {
 			copy(control[int(at)%(headerSize+8*64):], junk)
 			step(b)
@@ -65,12 +65,13 @@ func FuzzCorruptLane(f *testing.F) {
 }
 
 func FuzzGreeting(f *testing.F) {
-	f.Add(greeting(63))
+	f.Add(greeting{Kind: hello, Group: groups - 1}.encode())
 	f.Add([]byte("weft\x02 longer"))
 	f.Add([]byte("weft"))
 	f.Fuzz(func(t *testing.T, message []byte) {
-		if group, err := parseGreeting(message); err == nil && (group >= 64 || !bytes.Equal(message, greeting(group))) {
-			t.Fatalf("%q passes, with group %d", message, group)
+		g, err := parseGreeting(message)
+		if err == nil && (g.Group >= groups || g.Version == version && !bytes.HasPrefix(message, g.encode())) {
+			t.Fatalf("%q passes, as %+v", message, g)
 		}
 	})
 }
@@ -99,10 +100,10 @@ func TestBadGreetingIsRefusedAndCounted(t *testing.T) {
 	a, b := connectedEnds(t)
 	small := must(sys.NewFile("test", 4096, false))
 	defer small.Close()
-	for i, files := range [][]sys.FD{nil, {small}, {small, small, small}, {a.node.bellFile, a.node.Regions.Files()[0], small}} {
+	for i, files := range [][]sys.FD{nil, {small}, {small, small, small}, a.node.files} {
 		socket := must(sys.Dial(b.block.id.name()))
 		defer socket.Close()
-		if err := socket.Send(greeting(0), files...); err != nil {
+		if err := socket.Send(greeting{Kind: hello}.encode(), files...); err != nil {
 			t.Fatal(err)
 		}
 		if step(b); b.node.Counts()[queue.DropRefusedPeer] != uint64(i+1) {

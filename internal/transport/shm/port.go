@@ -26,6 +26,10 @@ type Port struct {
 	lingering []*inLane // ended while their requester was in our memory
 	budget    int       // bytes that this Transmit may still copy
 
+	// Detour must be set before Connect.
+	Detour     Detour
+	noticeFrom provider.QPN // has said, before Connect, that it takes the wire
+	detour
 	watch
 }
 
@@ -59,14 +63,27 @@ func (p *Port) Close() {
 	p.block.used--
 }
 
-// Connect gives a connected QP's port its own address, on the way to RTR, and
-// reports whether the peer takes shared memory. It dials the peer, to learn of its
-// death; a peer that is not there yet is dialed again when there is something to send.
-func (p *Port) Connect(gid provider.GID, attr *provider.QPAttr) bool {
+// Connect gives a connected QP's port its own address, on the way to RTR. It reports false if the peer
+// uses only the wire. It dials the peer, to learn of its death; a peer that is not there yet is dialed
+// again when there is something to send.
+func (p *Port) Connect(gid provider.GID, attr *provider.QPAttr) (bool, error) {
 	p.gid = gid
-	p.out, p.problem = p.node.reserve(p, destination{attr.Route.Dest, attr.DestQPN})
-	p.connected = p.problem != errOnWire
-	return p.connected
+	if p.noticeFrom != 0 && p.noticeFrom == attr.DestQPN {
+		p.problem = errPeerOnWire
+	} else {
+		p.out, p.problem = p.node.reserve(p, destination{attr.Route.Dest, attr.DestQPN})
+	}
+	p.noticeFrom = 0
+	if p.problem == errOnWire {
+		return false, nil
+	}
+	if isNoLane(p.problem) {
+		if err := p.takeWire(attr, p.problem); err != nil {
+			return false, err
+		}
+	}
+	p.connected = true
+	return true, nil
 }
 
 func (p *Port) peer() destination {
@@ -77,7 +94,7 @@ func (p *Port) peer() destination {
 // its number still names the same QP.
 func (p *Port) Reroute(gid, peer provider.GID) {
 	to := destination{peer, p.pair.Attr.DestQPN}
-	if p.doomed || gid == p.gid && to == p.peer() {
+	if p.doomed || p.onWire || gid == p.gid && to == p.peer() {
 		return
 	}
 	if p.out != nil {
@@ -99,26 +116,43 @@ func (p *Port) Update() {
 
 // Transmit implements queue.Link.
 func (p *Port) Transmit() {
-	pair := p.pair
-	if l := p.out; l != nil && p.reliable && l.sent != nil && !l.ended && l.transmitShort() {
+	if l := p.out; l != nil && p.reliable && l.isOpen() && l.transmitShort() {
 		return
 	}
 	if p.datagrams != nil {
 		p.transmitDatagrams()
 		return
 	}
+	if !p.onWire {
+		p.transmitInLane()
+	}
+	if p.onWire { // perhaps since just now
+		p.transmitOnWire()
+	}
+}
+
+func (p *Port) transmitInLane() {
+	pair := p.pair
 	p.budget = turnBytes
-	for w := pair.Next(); w != nil; w = pair.Next() {
-		l := p.out
-		if l == nil || l.sent == nil || l.ended || !p.reliable {
-			if l = p.route(p.peer()); l == nil {
-				if p.reliable {
-					p.keepTime()
-					return
-				}
-				p.drop(w, queue.DropNoPeer)
-				continue
-			}
+	for !p.onWire {
+		w := pair.Next()
+		if w == nil {
+			break
+		}
+		l := p.route(p.peer())
+		switch {
+		case l != nil:
+		case p.onWire:
+			return
+		case isNoLane(p.problem) && !p.doomed:
+			p.fallBack(p.problem)
+			continue
+		case p.reliable || p.mustWait():
+			p.keepTime()
+			return
+		default:
+			p.drop(w, queue.DropNoPeer)
+			continue
 		}
 		if p.budget <= 0 {
 			l.flush(true)
@@ -132,7 +166,7 @@ func (p *Port) Transmit() {
 			p.drop(w, queue.DropPeerStalled)
 		}
 	}
-	if l := p.out; l != nil && l.sent != nil && !l.ended {
+	if l := p.out; l != nil && l.isOpen() {
 		l.flush(pair.Awaited())
 	}
 }
@@ -140,10 +174,13 @@ func (p *Port) Transmit() {
 // route makes p.out, which is nil or a lane to the destination, an open one, and
 // returns it, if there is one to be had.
 func (p *Port) route(to destination) *outLane {
-	if l := p.out; l != nil && !p.reliable && (l.ended || l.header.ended.Load() == l.gen) {
+	if l := p.out; l != nil && !p.reliable && l.sent != nil && l.header.ended.Load() == l.gen {
+		l.collect()
+	}
+	if l := p.out; l != nil && !p.reliable && l.ended {
 		p.detach(l)
 	}
-	if p.doomed {
+	if p.doomed || p.onWire {
 		return nil
 	}
 	if p.out == nil {
@@ -154,10 +191,22 @@ func (p *Port) route(to destination) *outLane {
 	if p.out.ended {
 		return nil
 	}
-	if p.out.sent == nil {
-		p.out.open()
+	if p.out.sent == nil && !p.mustWait() {
+		p.problem = p.out.open()
+		if p.problem != nil {
+			p.detach(p.out)
+		}
+	}
+	if p.out == nil || p.out.sent == nil {
+		return nil
 	}
 	return p.out
+}
+
+// mustWait reports whether an unreliable port will soon have a lane. A message that it completed
+// before then could be lost.
+func (p *Port) mustWait() bool {
+	return !p.reliable && p.out != nil && !p.out.conn.greeted.Load()
 }
 
 // sent ends the transmission of a request. An unreliable one is complete by then.
@@ -210,7 +259,10 @@ func (p *Port) Halt() {
 		}
 		d.wire.Halt()
 	}
-	p.connected = false
+	if p.wire != nil {
+		p.wire.Halt()
+	}
+	p.connected, p.detour = false, detour{}
 	if p.out != nil {
 		p.detach(p.out)
 	}

@@ -24,12 +24,39 @@ type end struct {
 	region *mem.Region
 	buffer []byte
 	shared *mem.Region
+	wire   *fakeWire // once it has been opened
 }
+
+// fakeWire takes requests, and completes none.
+type fakeWire struct {
+	pair     *queue.Pair
+	requests bool
+	taken    []provider.Opcode
+}
+
+func (e *end) openWire(_ provider.GID, _ *provider.QPAttr, requests bool) (queue.Link, error) {
+	if e.wire == nil {
+		e.wire = &fakeWire{pair: e.pair}
+	}
+	e.wire.requests = requests
+	return e.wire, nil
+}
+
+func (f *fakeWire) Transmit() {
+	for w := f.pair.Next(); w != nil; w = f.pair.Next() {
+		f.taken = append(f.taken, w.Op)
+		f.pair.Sent(w)
+	}
+}
+
+func (*fakeWire) Collect() {}
+func (*fakeWire) Resume()  {}
+func (*fakeWire) Halt()    {}
 
 const regionSize = 8192
 
 func newEnd(t testing.TB) *end {
-	regions, poller := must(mem.NewTable()), must(sys.NewPoller())
+	regions, poller := mem.NewTable(), must(sys.NewPoller())
 	node := must(NewNode(Config{Regions: regions, Poller: poller}))
 	e := &end{cq: queue.NewCQ(256, nil, func() {}), buffer: make([]byte, 3*regionSize)}
 	e.region = must(regions.Register(1, e.buffer[regionSize:2*regionSize], provider.AccessAll))
@@ -38,6 +65,7 @@ func newEnd(t testing.TB) *end {
 		config := queue.Config{Type: provider.RC, Number: number, PD: 1, Regions: regions, SendCQ: e.cq, RecvCQ: e.cq, Raise: func(provider.EventType) {}}
 		return queue.NewPair(config, provider.QPConfig{SendDepth: 16, RecvDepth: 16, MaxSendSGE: 1, MaxRecvSGE: 1})
 	}))
+	e.Detour = e.openWire
 	t.Cleanup(func() {
 		e.locked(e.pair.Close)
 		e.Close()
@@ -57,7 +85,7 @@ func (e *end) locked(f func()) {
 func (e *end) connect(peer provider.QPN) {
 	e.locked(func() {
 		e.pair.Attach(e.Port)
-		e.Connect(provider.GID{}, &provider.QPAttr{DestQPN: peer})
+		must(e.Connect(provider.GID{}, &provider.QPAttr{DestQPN: peer}))
 		e.pair.Apply(provider.QPAttr{
 			State: provider.StateRTS, Access: provider.AccessAll, DestQPN: peer, MTU: 4096,
 			MaxReadsIn: 16, MaxReadsOut: 16, Timeout: 10, RNRRetries: 1, RNRTimer: 1,

@@ -43,7 +43,7 @@ func TestOtherUserIsRefusedBothWays(t *testing.T) {
 	})
 	defer listener.Close()
 	defer dialer.Close()
-	if a.Connect(provider.GID{}, &provider.QPAttr{DestQPN: number}) {
+	if must(a.Connect(provider.GID{}, &provider.QPAttr{DestQPN: number})) {
 		t.Error("the port takes shared memory to another user")
 	}
 	step(a)

@@ -66,7 +66,7 @@ func (l *outLane) writeShort(ready provider.Slots[provider.SendWR]) (n int) {
 		return 0
 	}
 	h.busy.Store(l.gen)
-	if provider.Access(h.access.Load())&provider.AccessRemoteWrite != 0 {
+	if l.grants(provider.AccessRemoteWrite) {
 		for most := min(int(ready.Len), turnBytes/smallSize); n < most; n++ {
 			w := ready.At(n)
 			if w.Op != provider.OpWrite || w.Length > smallSize {
@@ -129,6 +129,9 @@ func (l *inLane) rest() {
 	}
 }
 
+// warm reports whether a connected lane needs none of the upkeep of serve.
+func (l *inLane) warm() bool { return l.active && l.hot != 0 && l.port.datagrams == nil }
+
 // pollShort is poll, for PollFor. It reports whether it left the pair locked.
 func (l *inLane) pollShort(cq *queue.CQ, most int) bool {
 	p := l.port
@@ -144,7 +147,8 @@ func (l *inLane) pollShort(cq *queue.CQ, most int) bool {
 		sys.StorePlain(&l.rested, 0)
 	}
 	next, flags := first, slotFlags(0)
-	if l.active && l.hot != 0 && p.datagrams == nil && (p.out == nil || p.out.watching.Load() == 0) {
+	awaitsAck := p.out != nil && p.out.watching.Load() != 0
+	if l.warm() && !awaitsAck && !p.pair.MayOverrun() {
 		next, flags = l.consumeShort(first, first+limit)
 	}
 	if next == first {
@@ -162,7 +166,8 @@ func (l *inLane) pollShort(cq *queue.CQ, most int) bool {
 // TransmitInline implements queue.InlineLink.
 func (p *Port) TransmitInline(op provider.Opcode, flags provider.SendFlags, addr uint64, key provider.Key, data []byte) bool {
 	l := p.out
-	if !p.reliable || l == nil || l.sent == nil || l.ended {
+	// The data is not kept, so there must be no way back.
+	if !p.reliable || l == nil || !l.served || l.ended {
 		return false
 	}
 	if op == provider.OpSend {
@@ -174,7 +179,7 @@ func (p *Port) TransmitInline(op provider.Opcode, flags provider.SendFlags, addr
 	}
 	h.busy.Store(l.gen)
 	target := l.target.Again(addr, len(data), key)
-	ok := target != nil && provider.Access(h.access.Load())&provider.AccessRemoteWrite != 0
+	ok := target != nil && l.grants(provider.AccessRemoteWrite)
 	if ok && len(data) == mem.WordSize {
 		mem.CopyWord(target, data)
 	} else if ok {

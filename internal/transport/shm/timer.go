@@ -2,6 +2,7 @@ package shm
 
 import (
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -17,9 +18,7 @@ const (
 	// longestTick is the most that one tick counts for, so that a pause of both
 	// ends, as in a debugger, is not held against the peer.
 	longestTick = 5 * TickPeriod
-	// stallTime is the least that a living peer gets to answer, since it is a
-	// thread that may have to wait for a core. It is also how long a UC or UD
-	// sender waits for room before it drops.
+	// stallTime is how long a UC or UD sender waits for room before it drops.
 	stallTime = time.Second
 	// graceTime is how long a QP goes on after it knows that its peer is gone. A
 	// program whose peer has just finished can then end as it would on a NIC.
@@ -27,12 +26,14 @@ const (
 )
 
 type timers struct {
-	mu     sync.Mutex
-	joined []*Port // since the last tick
+	mu       sync.Mutex
+	joined   []*Port // since the last tick
+	greeters []*conn // whose greetings wait
 
 	// These belong to the poller's goroutine.
 	ports  []*Port
 	paused []*block
+	jammed time.Duration // since a waiting greeting left
 }
 
 // watch is what a port knows of its peer's silence.
@@ -42,6 +43,7 @@ type watch struct {
 	doomed  bool  // it will never have one
 	died    bool  // and the peer's process is dead
 	waiting bool  // since the last tick, at least
+	asked   bool  // the peer, whether its refusal still holds
 	waited  time.Duration
 	retries int // counted so far in this silence
 }
@@ -66,13 +68,14 @@ func (n *Node) Timed() bool {
 	t := &n.timers
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.joined)+len(t.ports)+len(t.paused) > 0
+	return len(t.joined)+len(t.ports)+len(t.paused)+len(t.greeters) > 0
 }
 
 // Tick runs the timers.
 func (n *Node) Tick(elapsed time.Duration) {
 	t := &n.timers
 	elapsed = min(elapsed, longestTick)
+	n.tickGreetings(elapsed)
 	kept := t.ports[:0]
 	for _, p := range t.ports {
 		p.pair.Lock()
@@ -118,7 +121,11 @@ func (p *Port) tick(elapsed time.Duration) (again bool) {
 		again = p.out.tick(elapsed) || again
 	}
 	p.Transmit()
-	if p.out != nil && p.out.active {
+	if p.onWire {
+		p.sendNotice(p.pair.Attr.DestQPN)
+		return again || p.noticeDue && p.pair.Busy()
+	}
+	if p.out != nil && p.out.active || p.mustWait() {
 		again = true
 	}
 	return p.tickPeer(elapsed) || again
@@ -129,7 +136,8 @@ func (p *Port) tickPeer(elapsed time.Duration) (again bool) {
 	pair := p.pair
 	busy := p.reliable && pair.Busy()
 	if !busy && !p.died {
-		p.waiting, p.waited, p.retries = false, 0, 0
+		p.waiting, p.asked = false, false
+		p.waited, p.retries = 0, 0
 		return false
 	}
 	if p.out != nil && !p.doomed {
@@ -144,7 +152,7 @@ func (p *Port) tickPeer(elapsed time.Duration) (again bool) {
 		pair.Counts[queue.CountRetries] += uint64(max(due-p.retries, 0))
 		p.retries = due
 	}
-	if p.waited < limit {
+	if p.waited < limit || p.askAgain() {
 		return true
 	}
 	if busy {
@@ -155,34 +163,45 @@ func (p *Port) tickPeer(elapsed time.Duration) (again bool) {
 	return false
 }
 
-// patience returns how long the port waits for its peer, and what seems to be wrong.
+// patience returns how long the port waits for its peer, and what seems to be wrong. A peer that is
+// alive but silent is waited for, since its NIC would go on answering.
 func (p *Port) patience() (time.Duration, fmt.Stringer) {
+	const forever = time.Duration(math.MaxInt64)
 	attr := &p.pair.Attr
-	limit := time.Duration(1<<63 - 1)
+	limit := forever
 	if attr.Timeout != 0 && p.pair.Busy() {
 		limit = attr.Timeout.Duration() * time.Duration(attr.Retries+1)
 	}
 	switch {
 	case p.doomed:
 		return min(limit, graceTime), explanation{p.problem}
-	case p.out == nil:
-		return limit, explanation{p.problem}
+	case p.out == nil && p.problem != errBacklog:
+		return max(limit, p.node.Patience), explanation{p.problem}
+	case p.out != nil && p.out.sent != nil && p.out.refusal() != 0:
+		return max(limit, p.node.Patience), p.out.refusal()
 	}
-	if why := refusal(p.out.header.verdict.Load()); why != 0 && p.out.sent != nil {
-		return limit, why
+	return forever, nil
+}
+
+// askAgain withdraws a refusal once, and reports whether it did. The peer may have become ready and
+// then been stopped, so only an answer that is given after the time is up counts.
+func (p *Port) askAgain() bool {
+	l := p.out
+	if p.asked || p.doomed || l == nil || !l.refusal().mayPass() {
+		return false
 	}
-	return max(limit, stallTime), explanation{}
+	p.asked = true
+	if why := l.refusal(); why.mayPass() {
+		l.header.verdict.CompareAndSwap(uint32(why), 0)
+	}
+	l.conn.notify(l.index, nil)
+	return true
 }
 
 // explanation describes a problem only if it is printed.
 type explanation struct{ err error }
 
-func (e explanation) String() string {
-	if e.err == nil {
-		return "its process is alive but silent (stopped, or starved of CPU?)"
-	}
-	return e.err.Error()
-}
+func (e explanation) String() string { return e.err.Error() }
 
 // doom notes that the peer of a connected port will never answer.
 func (p *Port) doom(cause error) {
@@ -196,8 +215,17 @@ func (p *Port) doom(cause error) {
 // lose detaches a lane whose connection has ended.
 func (p *Port) lose(l *outLane, cause error, died bool) {
 	l.collect()
-	p.detach(l)
-	if p.reliable || died && p.datagrams == nil {
+	if !l.gone {
+		p.detach(l)
+	}
+	if !p.reliable && isNoLane(cause) {
+		p.pair.Counts[queue.DropNoPeer] += uint64(l.inFlight())
+	}
+	switch {
+	case p.datagrams != nil, p.onWire:
+	case isNoLane(cause) && !l.served:
+		p.fallBack(cause)
+	case p.reliable || died:
 		p.doom(cause)
 		p.died = died
 	}

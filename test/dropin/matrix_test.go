@@ -28,11 +28,17 @@ func (s stack) path(t *testing.T) string {
 	if s == debian {
 		return bin + ":" + system
 	}
+	return bin + ":" + s.prefix(t) + "/bin:" + system
+}
+
+// prefix returns the folder in which conda.sh has installed the stack.
+func (s stack) prefix(t *testing.T) string {
+	t.Helper()
 	prefix := filepath.Join(cmp.Or(os.Getenv("WEFT_TEST_CONDA"), "/var/cache/weft-conda"), string(s))
 	if _, err := os.Stat(prefix + "/weft-packages"); err != nil {
 		t.Fatalf("%v: run sh test/dropin/conda.sh %s", err, s)
 	}
-	return bin + ":" + prefix + "/bin:" + system
+	return prefix
 }
 
 // job is a use of middleware. Its commands are a shell's, in a copy of testdata/matrix.

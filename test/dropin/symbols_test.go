@@ -12,14 +12,11 @@ import (
 	"github.com/weft/weft/internal/symbols"
 )
 
-// newestPrefix is the folder of the newest rdma-core.
-func newestPrefix(t *testing.T) string { return "/var/cache/weft-conda/openmpi" }
-
 // TestSymbols compares the table with the library that was built from it, and with both stacks' own.
 func TestSymbols(t *testing.T) {
 	debian, err := filepath.Glob("/usr/lib/*/libibverbs.so.1")
 	check(t, err)
-	for _, path := range []string{debian[0], newestPrefix(t) + "/lib/libibverbs.so.1"} {
+	for _, path := range []string{debian[0], openMPI.prefix(t) + "/lib/libibverbs.so.1"} {
 		theirs, err := elf.Open(path)
 		check(t, err)
 		defer theirs.Close()
@@ -46,7 +43,7 @@ func TestSymbols(t *testing.T) {
 }
 
 func TestNewerCalls(t *testing.T) {
-	dir, prefix := scratch(t), newestPrefix(t)
+	dir, prefix := scratch(t), openMPI.prefix(t)
 	compile(t, "cc", "-I"+prefix+"/include", "-o", dir+"/newer", "testdata/newer.c", "-L"+prefix+"/lib", "-Wl,-rpath,"+prefix+"/lib", "-lrdmacm", "-libverbs")
 	for name := range strings.FieldsSeq("queries lacking buffers direct own-events") {
 		t.Run(name, func(t *testing.T) { newHost(t).start(t, dir, "weft run ./newer "+name).succeeds(t) })

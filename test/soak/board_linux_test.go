@@ -17,7 +17,7 @@ type board struct {
 	running atomic.Bool // clients may begin sessions
 	failed  atomic.Bool
 
-	// epochs rise before a process is disturbed and once it is back, so they are odd meanwhile.
+	// epochs rise before a process is killed and once it is back, so they are odd meanwhile.
 	epochs [roles]atomic.Uint32
 	active [roles]atomic.Int32 // ends of sessions
 

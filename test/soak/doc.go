@@ -4,7 +4,8 @@
 //	go test -v -count 1 -timeout 40m -tags soak ./test/soak -args -time 20m
 //
 // The test is the supervisor. It starts a hub and three peers, and the hub is both client and
-// server of each peer. One peer is never disturbed, so that no error of its traffic has an excuse.
+// server of each peer. Only a killed peer excuses an error: traffic with a stopped one must survive.
+// One peer is never disturbed. All have the default timeouts, and 1,024 descriptors.
 // The run is cut into rounds, each of which ends at a quiet point, where the hub is measured.
 //
 // -seed fixes what the sessions do and the order of the disturbances, but not their timing.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/weft/weft/rawnet"
@@ -17,6 +18,9 @@ import (
 const (
 	envRole           = "WEFT_SOAK_ROLE"
 	hubLink, peerLink = "near", "far" // a veth pair
+	// descriptors is an ordinary user's limit. In its user namespace not even root is exempt
+	// from what follows from it, such as the limit on descriptors in flight.
+	descriptors = 1024
 	// beat is how often a client looks at the board.
 	beat = 200 * time.Millisecond
 )
@@ -31,6 +35,7 @@ type node struct {
 }
 
 func runNode(setting string) {
+	check(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: descriptors, Max: descriptors}))
 	n := &node{board: mapBoard(os.NewFile(3, "board"))}
 	var from seed
 	must(fmt.Sscan(setting, &n.role, &from))

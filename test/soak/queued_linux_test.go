@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"time"
 
 	"github.com/weft/weft/cm"
 	"github.com/weft/weft/verbs"
@@ -14,11 +13,8 @@ import (
 
 const mostSteps = 24
 
-// patient gives a request 8.6 s, since on a loaded machine a peer can be silent for the default 2.1.
-var patient = cm.WithTuning(cm.Tuning{Timeout: time.Second})
-
 func (n *node) listenQueued(p path) {
-	l := must(cm.Listen(context.Background(), address(n.role, p, false), cm.WithDevice(n.devices[p]), patient))
+	l := must(cm.Listen(context.Background(), address(n.role, p, false), cm.WithDevice(n.devices[p])))
 	n.opened = append(n.opened, l)
 	go func() {
 		for {
@@ -42,7 +38,7 @@ func (s *session) dialQueued() (err error) {
 		defer closeInto(&err, device.Close)
 	}
 	return s.runQueued(cm.Dial(context.Background(), address(s.Route.Server, s.Route.Path, false),
-		cm.WithDevice(device), cm.WithPrivateData(s.marshal()), patient))
+		cm.WithDevice(device), cm.WithPrivateData(s.marshal())))
 }
 
 // runQueued is either end of a connection of package cm, given the outcome of its set-up.

@@ -72,7 +72,7 @@ func (s *session) dial() error {
 	return s.dialQueued()
 }
 
-// disturbed reports whether either end has been killed, or stopped for long, since the dial.
+// disturbed reports whether either end has been killed since the dial.
 func (s *session) disturbed() bool {
 	return s.board.epochsOf(s.Route) != s.Epochs || (s.Epochs[0]|s.Epochs[1])%2 == 1
 }

@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	// longStop outlasts the retries of a request, and the patience of a dial.
-	longStop = 12 * time.Second
-	// longestPause is far below all timeouts, so a pause excuses no error.
+	// longStop outlasts every default timeout. It excuses no error: a peer that lives is waited for.
+	longStop     = 25 * time.Second
 	longestPause = 300 * time.Millisecond
 	// supervisorBound leaves it to a process to report its own hang.
 	supervisorBound = hangBound + 10*time.Second
@@ -71,9 +70,8 @@ func (s *supervisor) disturb(victim role, left time.Duration) {
 		if time.Now().After(s.resumeAt[victim]) {
 			s.resume(victim)
 		}
-	case choice == 0 && left > longStop:
+	case (choice == 0 || s.stops == 0) && left > longStop:
 		s.stops++
-		s.board.epochs[victim].Add(1)
 		s.processes[victim].signal(syscall.SIGSTOP)
 		s.resumeAt[victim] = time.Now().Add(longStop)
 	case choice < 8:
@@ -100,7 +98,6 @@ func (s *supervisor) resume(r role) {
 	if !s.resumeAt[r].IsZero() {
 		s.resumeAt[r] = time.Time{}
 		s.processes[r].signal(syscall.SIGCONT)
-		s.board.epochs[r].Add(1)
 	}
 }
 

@@ -3,7 +3,7 @@
 // Bench runs Weft beside its peers, and prints the ratios. From the top of the
 // repository, with bin/weft built and `test/bench/peer setup` done once:
 //
-//	go run ./test/bench [-pairs N] [-chart FILE] [-v] [ROW...]
+//	go run ./test/bench [-pairs N] [-chart FILE] [-before CHECKOUT] [-v] [ROW...]
 //
 // A virtual machine's speed can change severalfold within a minute. So each row
 // runs Weft and the peer back to back, many times and briefly, and what counts is
@@ -30,6 +30,7 @@ type bench struct {
 	weft, peer string // programs
 	pairs      int
 	chart      string // a file, or ""
+	before     string // a checkout that is every row's peer, or ""
 	table, log io.Writer
 	lab        *lab.Lab // while a row needs one
 }
@@ -40,6 +41,7 @@ func main() {
 	flag.StringVar(&b.peer, "peer", "test/bench/peer", "the peer `script`")
 	flag.IntVar(&b.pairs, "pairs", 9, "runs of each side, for each row")
 	flag.StringVar(&b.chart, "chart", "", "draw the rows that have a bar to reach in an SVG `file`")
+	flag.StringVar(&b.before, "before", "", "compare with the Weft in this `checkout`, where make bench has built it")
 	verbose := flag.Bool("v", false, "print each pair, and the programs' notices")
 	flag.Parse()
 	if *verbose {
@@ -63,6 +65,10 @@ func (b bench) run(names []string) error {
 	fmt.Fprintf(b.table, columns, "row", "against", "Weft", "peer", "ratio", "range", "must reach", "goal")
 	var bars []bar
 	for _, r := range chosen {
+		if b.before != "" {
+			r.peer = "before"
+			r.must, r.goal = 0, 0
+		}
 		ours, theirs, ratios, err := b.measure(r)
 		if err != nil {
 			return err
@@ -152,6 +158,10 @@ func (b bench) runWeft(r row) (float64, error) {
 }
 
 func (b bench) runPeer(r row) (float64, error) {
+	if b.before != "" {
+		b.weft, b.peer = filepath.Join(b.before, "bin/weft"), filepath.Join(b.before, "test/bench/peer")
+		return b.runWeft(r)
+	}
 	if r.peer == lossless {
 		r.network.faults = ""
 		return b.runWeft(r)

@@ -149,3 +149,14 @@ func TestPeerKnowsEveryRow(t *testing.T) {
 		}
 	}
 }
+
+func TestBefore(t *testing.T) {
+	b, table, _ := stage(t, weftFigures, "")
+	b.before = t.TempDir()
+	const old = "#!/bin/sh\necho '{\"results\":[{\"lat_ns\":{\"mean\":60}}]}'\n"
+	err := errors.Join(os.Mkdir(b.before+"/bin", 0o755), os.WriteFile(b.before+"/bin/weft", []byte(old), 0o755), b.run([]string{"send_lat"}))
+	got := strings.Join(strings.Fields(table.String()), " ")
+	if want := "send_lat before 120.0 ns 60.0 ns 2.00x 0.83-6.67 - -"; err != nil || !strings.Contains(got, want) {
+		t.Errorf("got %s and %v, want %s", got, err, want)
+	}
+}

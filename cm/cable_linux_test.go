@@ -155,6 +155,7 @@ func TestListenerDevice(t *testing.T) {
 	l := must(cm.Listen(w.ctx, "127.0.0.1:0"))
 	defer l.Close()
 	pd := must(l.Device().AllocPD())
+	defer pd.Close()
 	dialed := background(func() (*cm.Conn, error) { return cm.Dial(w.ctx, l.Addr().String()) })
 	server := must(must(l.Next(w.ctx)).Accept(w.ctx, cm.WithPD(pd)))
 	defer server.Close()

@@ -21,7 +21,7 @@ type openedDevice struct {
 	device  *verbs.Device
 	name    string
 	options provider.Options // the environment's, when it was opened
-	holders int
+	holders int              // listeners, connections, PDs and CQs
 }
 
 // open returns a device by name, held once.
@@ -39,10 +39,12 @@ func open(name string) (*verbs.Device, error) {
 		}
 	}
 	device, err := verbs.Open(name)
-	if err == nil {
-		opened.list = append(opened.list, &openedDevice{device, name, options, 1})
+	if err != nil {
+		return nil, err
 	}
-	return device, err
+	bridge.CountObjects(device, func(change int) { changeHolds(device, change) })
+	opened.list = append(opened.list, &openedDevice{device, name, options, 1})
+	return device, nil
 }
 
 // hold keeps a device open until release. Neither touches a device of the caller's.
@@ -51,8 +53,10 @@ func hold(device *verbs.Device) *verbs.Device {
 	return device
 }
 
-func release(device *verbs.Device) {
-	if unused := countHolders(device, -1); unused {
+func release(device *verbs.Device) { changeHolds(device, -1) }
+
+func changeHolds(device *verbs.Device, change int) {
+	if unused := countHolders(device, change); unused {
 		device.Close() // fails only if the program has closed it
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 
 	"github.com/weft/weft/internal/bridge"
 	"github.com/weft/weft/internal/provider"
@@ -29,7 +30,7 @@ func (r *resources) make(device *verbs.Device, c *config, id provider.CMID) (err
 		if r.pd, err = device.AllocPD(); err != nil {
 			return err
 		}
-		r.undo = append(r.undo, r.pd.Close)
+		r.undo = append(r.undo, abandoning(r.pd))
 	}
 	qp, route := c.qpConfig, id.Route()
 	qp.Port, qp.GIDIndex = route.Port, route.GIDIndex
@@ -83,9 +84,18 @@ func (r *resources) cq(device *verbs.Device, given *verbs.CQ, size int) (*verbs.
 	}
 	cq, err := device.CreateCQ(verbs.CQConfig{Size: max(size, 1)})
 	if err == nil {
-		r.undo = append(r.undo, cq.Close)
+		r.undo = append(r.undo, abandoning(cq))
 	}
 	return cq, err
+}
+
+// abandoning returns a function that closes a PD or a CQ, or leaves that to the last of the
+// program's objects that use it.
+func abandoning(object io.Closer) func() error {
+	return func() error {
+		bridge.Abandon(object)
+		return object.Close()
+	}
 }
 
 // close leaves alone what the program has closed, or still uses.

@@ -10,6 +10,7 @@ import (
 
 // AH is an address handle (ibv_ah): the destination of UD sends.
 type AH struct {
+	pd   *PD
 	impl provider.AH
 }
 
@@ -49,7 +50,7 @@ func (pd *PD) CreateAH(config AHConfig) (*AH, error) {
 	if err != nil {
 		return nil, wrap("create address handle", err)
 	}
-	return &AH{impl}, nil
+	return &AH{pd, impl}, nil
 }
 
 // Close releases the handle (ibv_destroy_ah). A kernel device needs it until the sends
@@ -58,6 +59,7 @@ func (ah *AH) Close() error {
 	if ah == nil || ah.impl == nil {
 		return errNoHandle
 	}
+	defer ah.pd.reap()
 	return wrap("close address handle", ah.impl.Close())
 }
 

@@ -13,6 +13,15 @@ func init() {
 		}
 		return nil
 	}
+	bridge.CountObjects = func(h bridge.Handle, count func(int)) { h.(*Device).counter = count }
+	bridge.Abandon = func(h bridge.Handle) {
+		switch object := h.(type) {
+		case *PD:
+			object.abandoned.Store(true)
+		case *CQ:
+			object.abandoned.Store(true)
+		}
+	}
 	bridge.QP = func(h bridge.Handle) provider.QP {
 		if qp, _ := h.(*QP); qp.made() {
 			return qp.impl

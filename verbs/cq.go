@@ -16,6 +16,7 @@ import (
 type CQ struct {
 	dev  *Device
 	impl provider.CQ
+	lease
 }
 
 // CQConfig describes a CQ (ibv_cq_init_attr_ex).
@@ -36,7 +37,8 @@ func (d *Device) CreateCQ(config CQConfig) (*CQ, error) {
 	if err != nil {
 		return nil, wrap("create CQ", err)
 	}
-	return remember(d, d.cqs, impl, &CQ{d, impl}), nil
+	d.count(1)
+	return remember(d, d.cqs, impl, &CQ{dev: d, impl: impl}), nil
 }
 
 func (cq *CQ) made() bool { return cq != nil && cq.impl != nil }
@@ -116,5 +118,6 @@ func (cq *CQ) Close() error {
 		return wrap("close CQ", err)
 	}
 	forget(cq.dev, cq.dev.cqs, cq.impl)
+	cq.dev.count(-1)
 	return nil
 }

@@ -10,7 +10,8 @@ import (
 
 // Device is an open device (ibv_context). It must be closed.
 type Device struct {
-	impl provider.Device
+	impl    provider.Device
+	counter func(change int) // see count
 
 	// The handles that an event can name.
 	mu   sync.Mutex

@@ -29,6 +29,7 @@ func (a Access) rights() provider.Access { return provider.Access(a &^ AccessNon
 
 // MR is a memory region (ibv_mr).
 type MR struct {
+	pd         *PD
 	impl       provider.MR
 	bytes      []byte
 	addr       uint64
@@ -46,7 +47,7 @@ func (pd *PD) AllocMR(size int, access Access) (*MR, error) {
 	if err != nil {
 		return nil, wrap("allocate region", err)
 	}
-	return newMR(impl), nil
+	return pd.newMR(impl), nil
 }
 
 // RegMR makes a region of the caller's memory (ibv_reg_mr), which may be a Go
@@ -59,7 +60,7 @@ func (pd *PD) RegMR(buf []byte, access Access) (*MR, error) {
 	if err != nil {
 		return nil, wrap("register region", err)
 	}
-	return newMR(impl), nil
+	return pd.newMR(impl), nil
 }
 
 // RegMRAt is [PD.RegMR] for a region whose first byte peers name by addr
@@ -72,7 +73,7 @@ func (pd *PD) RegMRAt(buf []byte, addr uint64, access Access) (*MR, error) {
 	if err != nil {
 		return nil, wrap("register region", err)
 	}
-	return newMR(impl), nil
+	return pd.newMR(impl), nil
 }
 
 // ReregMR closes mr, a region of any PD of the device, and makes one with the same
@@ -87,11 +88,12 @@ func (pd *PD) ReregMR(mr *MR, buf []byte, access Access) (*MR, error) {
 	if err != nil {
 		return nil, wrap("register region anew", err)
 	}
-	return newMR(impl), nil
+	mr.pd.reap()
+	return pd.newMR(impl), nil
 }
 
-func newMR(impl provider.MR) *MR {
-	mr := &MR{impl: impl, bytes: impl.Bytes(), addr: impl.Addr()}
+func (pd *PD) newMR(impl provider.MR) *MR {
+	mr := &MR{pd: pd, impl: impl, bytes: impl.Bytes(), addr: impl.Addr()}
 	mr.lkey, mr.rkey = impl.Keys()
 	return mr
 }
@@ -143,6 +145,7 @@ func (mr *MR) Close() error {
 	if !mr.made() {
 		return errNoHandle
 	}
+	defer mr.pd.reap()
 	return wrap("close region", mr.impl.Close())
 }
 

@@ -21,6 +21,7 @@ const (
 // MW is a memory window (ibv_mw): a remote key for a part of a region, with rights of its
 // own, that requests of the send queue grant and take back.
 type MW struct {
+	pd    *PD
 	impl  provider.MW
 	binds atomic.Uint32
 }
@@ -34,7 +35,7 @@ func (pd *PD) AllocMW(kind MWType) (*MW, error) {
 	if err != nil {
 		return nil, wrap("allocate window", err)
 	}
-	return &MW{impl: impl}, nil
+	return &MW{pd: pd, impl: impl}, nil
 }
 
 func (mw *MW) made() bool { return mw != nil && mw.impl != nil }
@@ -66,6 +67,7 @@ func (mw *MW) Close() error {
 	if !mw.made() {
 		return errNoHandle
 	}
+	defer mw.pd.reap()
 	return wrap("close window", mw.impl.Close())
 }
 

@@ -7,6 +7,7 @@ import "github.com/weft/weft/internal/provider"
 type PD struct {
 	dev  *Device
 	impl provider.PD
+	lease
 }
 
 // AllocPD makes a protection domain (ibv_alloc_pd).
@@ -18,7 +19,8 @@ func (d *Device) AllocPD() (*PD, error) {
 	if err != nil {
 		return nil, wrap("allocate PD", err)
 	}
-	return &PD{d, impl}, nil
+	d.count(1)
+	return &PD{dev: d, impl: impl}, nil
 }
 
 func (pd *PD) made() bool { return pd != nil && pd.impl != nil }
@@ -37,5 +39,9 @@ func (pd *PD) Close() error {
 	if !pd.made() {
 		return errNoHandle
 	}
-	return wrap("close PD", pd.impl.Close())
+	if err := pd.impl.Close(); err != nil {
+		return wrap("close PD", err)
+	}
+	pd.dev.count(-1)
+	return nil
 }

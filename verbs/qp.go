@@ -10,14 +10,16 @@ import (
 
 // QP is a queue pair (ibv_qp).
 type QP struct {
-	dev      *Device
-	impl     provider.QP
-	recv     provider.RecvQueue // impl, converted once
-	typ      QPType
-	port     int
-	gidIndex int
-	reads    int       // the default depth
-	calls    sync.Pool // of *provider.Call
+	pd             *PD
+	sendCQ, recvCQ *CQ
+	dev            *Device
+	impl           provider.QP
+	recv           provider.RecvQueue // impl, converted once
+	typ            QPType
+	port           int
+	gidIndex       int
+	reads          int       // the default depth
+	calls          sync.Pool // of *provider.Call
 
 	mu    sync.Mutex // orders transitions
 	local Endpoint
@@ -78,7 +80,7 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 	if config.SRQ != nil && !config.SRQ.made() {
 		return nil, provider.Invalidf("verbs: create QP: the SRQ is a zero handle: use the one that CreateSRQ returned")
 	}
-	qp := &QP{dev: pd.dev, typ: cmp.Or(config.Type, RC), gidIndex: config.GIDIndex}
+	qp := &QP{pd: pd, sendCQ: config.SendCQ, recvCQ: config.RecvCQ, dev: pd.dev, typ: cmp.Or(config.Type, RC), gidIndex: config.GIDIndex}
 	info, err := pd.dev.impl.Info()
 	if err == nil {
 		qp.port = cmp.Or(config.Port, info.DefaultPort())
@@ -182,5 +184,9 @@ func (qp *QP) Close() error {
 		return errNoHandle
 	}
 	forget(qp.dev, qp.dev.qps, qp.impl)
-	return wrap("close QP", qp.impl.Close())
+	err := qp.impl.Close()
+	qp.sendCQ.reap()
+	qp.recvCQ.reap()
+	qp.pd.reap()
+	return wrap("close QP", err)
 }

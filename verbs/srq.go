@@ -8,6 +8,7 @@ import (
 
 // SRQ is a receive queue that several QPs share (ibv_srq).
 type SRQ struct {
+	pd   *PD
 	dev  *Device
 	impl provider.SRQ
 }
@@ -29,7 +30,7 @@ func (pd *PD) CreateSRQ(config SRQConfig) (*SRQ, error) {
 	if err != nil {
 		return nil, wrap("create SRQ", err)
 	}
-	return remember(pd.dev, pd.dev.srqs, impl, &SRQ{pd.dev, impl}), nil
+	return remember(pd.dev, pd.dev.srqs, impl, &SRQ{pd, pd.dev, impl}), nil
 }
 
 func (s *SRQ) made() bool { return s != nil && s.impl != nil }
@@ -60,5 +61,6 @@ func (s *SRQ) Close() error {
 		return wrap("close SRQ", err)
 	}
 	forget(s.dev, s.dev.srqs, s.impl)
+	s.pd.reap()
 	return nil
 }

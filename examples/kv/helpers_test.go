@@ -35,6 +35,7 @@ func start(t *testing.T, l *cm.Listener, capacity int) *world {
 	serving.Go(func() { check(w.server.serve(t.Context())) })
 	t.Cleanup(func() {
 		serving.Wait()
+		w.server.close() // fails if the test has closed the device
 		l.Close()
 	})
 	return w

@@ -86,6 +86,7 @@ func serve(ctx context.Context, address string, capacity int, out io.Writer) err
 	if err != nil {
 		return err
 	}
+	defer s.close()
 	if err := l.WireErr(); err != nil {
 		log.Print("kv: serving only this host: ", err)
 	}

@@ -24,7 +24,7 @@ type server struct {
 	log      *log.Logger
 }
 
-// newServer makes a store on a listener's device, with which its memory is freed.
+// newServer makes a store on a listener's device.
 func newServer(l *cm.Listener, capacity int, log *log.Logger) (*server, error) {
 	size, err := regionSize(capacity)
 	if err != nil {
@@ -43,6 +43,9 @@ func newServer(l *cm.Listener, capacity int, log *log.Logger) (*server, error) {
 	}
 	return &server{l, pd, region, newStore(region.Bytes(), capacity), log}, nil
 }
+
+// close frees the store, once serve has returned.
+func (s *server) close() error { return errors.Join(s.region.Close(), s.pd.Close()) }
 
 // serve runs until ctx ends. Each client has its own goroutine, queues and buffer, so it
 // can hold up or break only those.

@@ -13,6 +13,11 @@ var (
 	NewDevice func(provider.Device) Handle
 	// Device returns the device behind a *verbs.Device, or nil.
 	Device func(Handle) provider.Device
+	// CountObjects has a new *verbs.Device call count with 1 for each PD or CQ that it makes,
+	// and with -1 for each that is closed.
+	CountObjects func(device Handle, count func(change int))
+	// Abandon has a *verbs.PD or a *verbs.CQ close when the last object that uses it does.
+	Abandon func(Handle)
 	// QP returns the QP behind a *verbs.QP, or nil.
 	QP func(Handle) provider.QP
 )

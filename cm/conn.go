@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/weft/weft/internal/bridge"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/verbs"
 )
@@ -110,8 +111,8 @@ func (c *Conn) OnClose(f func() error) {
 }
 
 // Done returns a channel that is closed once the connection has ended and its QP is
-// in the error state (RDMA_CM_EVENT_DISCONNECTED). Except on iWARP, a peer on another
-// host that dies says nothing: the next request to it fails.
+// in the error state (RDMA_CM_EVENT_DISCONNECTED). A QP that fails ends its connection,
+// and on software devices a keep-alive finds a peer that has vanished.
 func (c *Conn) Done() <-chan struct{} { return get(c, func() chan struct{} { return c.done }) }
 
 // Err returns nil while the connection stands, and then why it ended: an error that
@@ -159,8 +160,8 @@ func (c *Conn) Disconnect(ctx context.Context) error {
 
 // Close disconnects, and closes what was made for the connection (rdma_destroy_ep).
 // It waits for a stopped peer as verbs.QP.Close does, and if the device closes too, up
-// to half a second for the peer's answer. Close the regions that you made on its PD, or
-// give them to [Conn.OnClose]: they may otherwise last as long as the device.
+// to half a second for the peer's answer. What you made on its PD stays usable, and keeps
+// the PD and the device open until you close it: see [Conn.OnClose].
 func (c *Conn) Close() error {
 	if !c.made() {
 		return errNoHandle
@@ -172,7 +173,7 @@ func (c *Conn) Close() error {
 	if was {
 		return wrap("close", provider.ErrClosed)
 	}
-	c.stop(provider.Errorf(provider.ErrClosed, "it is closed"))
+	c.stop(provider.Errorf(provider.ErrClosed, "the connection is closed"))
 	<-c.done
 	c.id.Close()
 	c.endOnce.Do(func() { close(c.ended) })
@@ -204,7 +205,7 @@ func (c *Conn) stop(cause error) {
 		return
 	}
 	go func() { // a stopped peer can hold up its QP, but must not hold up the handler
-		c.qp.ToError() // fails only if the QP is closed, or after that wait
+		bridge.QP(c.qp).Abort(cause.Error()) // fails only if the QP is closed, or after that wait
 		close(c.done)
 	}()
 }

@@ -147,7 +147,7 @@ func (c *cq) takeFailure(raw *ibv.WC) {
 		return
 	case q.sends(c, raw.ID):
 		if q.typ == provider.RC {
-			q.failed.Store(true)
+			q.markFailed(*cause(status, raw.VendorErr))
 		}
 		if q.send.unordered {
 			c.flushBefore(q, uint32(raw.ID))
@@ -155,9 +155,9 @@ func (c *cq) takeFailure(raw *ibv.WC) {
 		c.completeSend(q, uint32(raw.ID), status, raw.VendorErr, 0)
 	case raw.ID>>32<<32 != q.send.tag:
 		if q.typ == provider.RC || status == provider.StatusFlushed {
-			q.failed.Store(true)
+			q.markFailed(*cause(status, raw.VendorErr))
 		}
-		*c.push() = provider.WC{ID: raw.ID, QPN: q.number, Op: provider.OpRecv, Status: status, Cause: cause(status, raw.VendorErr)}
+		*c.push() = provider.WC{ID: raw.ID, QPN: q.number, Op: provider.OpRecv, Status: status, Cause: q.causeOf(status, raw.VendorErr)}
 	}
 	c.wakeUrgent()
 }
@@ -170,7 +170,7 @@ func (c *cq) completeSend(q *qp, position uint32, status provider.Status, vendor
 	w := q.send.at(position)
 	wc := provider.WC{ID: w.ID, Timestamp: stamp, Length: uint32(w.Length), QPN: q.number, Status: status, Op: w.Op}
 	if status != provider.StatusSuccess {
-		wc.Cause = cause(status, vendorErr)
+		wc.Cause = q.causeOf(status, vendorErr)
 	}
 	if q.unreserve(w); w.Call != nil {
 		w.Call.Finish(wc)
@@ -185,7 +185,7 @@ func (c *cq) retire(q *qp, before uint32) {
 	for position := q.send.head.Load(); position != before; position++ {
 		w := q.send.at(position)
 		if q.unreserve(w); w.Call != nil {
-			w.Call.Finish(provider.WC{ID: w.ID, Op: w.Op, QPN: q.number, Status: provider.StatusFlushed, Cause: &flushCause})
+			w.Call.Finish(provider.WC{ID: w.ID, Op: w.Op, QPN: q.number, Status: provider.StatusFlushed, Cause: q.causeOf(provider.StatusFlushed, 0)})
 		}
 	}
 	q.send.head.Store(before)

@@ -30,7 +30,7 @@ func (q *qp) flushReceives(n int) {
 	defer c.lock.Unlock()
 	c.fetchAll()
 	for _, w := range q.recv.slots[:n] {
-		*c.push() = provider.WC{ID: w.ID, QPN: q.number, Op: provider.OpRecv, Status: provider.StatusFlushed, Cause: &flushCause}
+		*c.push() = provider.WC{ID: w.ID, QPN: q.number, Op: provider.OpRecv, Status: provider.StatusFlushed, Cause: q.causeOf(provider.StatusFlushed, 0)}
 	}
 	c.wakeUrgent()
 }

@@ -28,7 +28,9 @@ type qp struct {
 	attr      provider.QPAttr
 	destroyed bool
 
-	failed atomic.Bool // it is known to be in ERROR
+	failed  atomic.Bool            // it is known to be in ERROR
+	aborted atomic.Pointer[string] // the cause that Abort was given
+	watch   failureWatch
 }
 
 // CreateQP implements provider.PD.
@@ -137,7 +139,7 @@ func (q *qp) learnState() error {
 	errno := ibv.QueryQP.Do(q.ptr, uintptr(unsafe.Pointer(&attr)), uintptr(provider.AttrState), uintptr(unsafe.Pointer(&init)))
 	if state := provider.State(attr.State); q.failed.Load() || state == provider.StateError {
 		q.attr.State = provider.StateError
-		q.failed.Store(true)
+		q.markFailed("the device has moved it to the error state: its completions and events say why")
 	} else if state == provider.StateSQE {
 		q.attr.State = state
 	}
@@ -188,7 +190,7 @@ func (q *qp) Modify(change provider.QPAttr, mask provider.AttrMask) error {
 		return err
 	}
 	if q.attr = attr; attr.State == provider.StateError {
-		q.failed.Store(true)
+		q.markFailed("the program moved the QP to the error state")
 		q.finishFlush()
 	}
 	return nil
@@ -219,6 +221,7 @@ func (q *qp) reset() error {
 		q.discard()
 		q.attr = provider.QPAttr{}
 		q.failed.Store(false)
+		q.aborted.Store(nil)
 	}
 	q.sendCQ.admit(q)
 	q.recvCQ.admit(q)
@@ -238,6 +241,7 @@ func (q *qp) release() error {
 	delete(q.pd.datagramQPs, q)
 	q.dev.names.forget(q.ptr)
 	q.dev.Discard(provider.Event{QP: q})
+	q.watch.stop()
 	q.lock()
 	defer q.unlock()
 	q.destroyed, q.attr.State = true, provider.StateReset

@@ -117,6 +117,11 @@ type RecvQueue interface {
 // QP is a queue pair.
 type QP interface {
 	RecvQueue
+	// Abort moves the QP to ERROR, for a cause that its flushed requests then name.
+	Abort(cause string) error
+	// OnFailure has tell called once, when the QP is in ERROR. It may run under the QP's
+	// locks, and must not block.
+	OnFailure(tell func(cause string))
 	// BeginSend locks the send queue and lends its free slots, first trying to
 	// free want of them. Unless it fails, the caller must call EndSend.
 	BeginSend(want int) (Slots[SendWR], error)

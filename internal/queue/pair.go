@@ -64,6 +64,8 @@ type Pair struct {
 	sent, received []provider.WC
 	unsettled      bool    // Unlock has work to do
 	cause          *string // why requests are being flushed
+
+	onFailure func(cause string)
 }
 
 // Batch is how many completions of each kind a pair holds back, at most.
@@ -157,6 +159,9 @@ func (p *Pair) Break(cause string) {
 // End moves the pair to ERROR, with no event, because its connection has ended in order.
 func (p *Pair) End(cause string) { p.enterError(cause) }
 
+// OnFailure has tell called once, under the lock, when the pair is in ERROR and flushed.
+func (p *Pair) OnFailure(tell func(cause string)) { p.onFailure, p.unsettled = tell, true }
+
 // Cause says why the pair has entered ERROR.
 func (p *Pair) Cause() string {
 	if p.Attr.State != provider.StateError {
@@ -215,6 +220,10 @@ func (p *Pair) settle() {
 	if p.lastReceiveDue {
 		p.lastReceiveDue = false
 		p.Raise(provider.EventLastReceive)
+	}
+	if tell := p.onFailure; tell != nil && p.Attr.State == provider.StateError {
+		p.onFailure = nil
+		tell(p.Cause())
 	}
 	p.Room.Wake()
 }

@@ -1,0 +1,27 @@
+package soft
+
+import "github.com/weft/weft/internal/provider"
+
+// Abort implements provider.QP.
+func (q *qp) Abort(cause string) error {
+	if q.Path() == provider.PathRoCE {
+		q.dev.wire.roce.Drain() // what has been acknowledged is not flushed
+	}
+	q.Lock()
+	closed := q.Closed()
+	if !closed {
+		q.End(cause)
+	}
+	q.Unlock()
+	if closed {
+		return provider.ErrClosed
+	}
+	return q.quiesce()
+}
+
+// OnFailure implements provider.QP.
+func (q *qp) OnFailure(tell func(cause string)) {
+	q.Lock()
+	defer q.Unlock()
+	q.Pair.OnFailure(tell)
+}

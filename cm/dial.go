@@ -63,16 +63,17 @@ func start(ctx context.Context, config config, remote netip.AddrPort, finish fun
 		c.abandon(ctx)
 		return nil, err
 	}
+	c.supervise()
 	return c, nil
 }
 
-// abandonGrace is how long a cancelled Dial waits for its QP to close.
+// abandonGrace is how long a cancelled call waits for its QP to close.
 const abandonGrace = 250 * time.Millisecond
 
-// abandon closes a Conn whose set-up has failed. A kernel iWARP device may hold on to its QP
-// until the peer answers, and that must not hold up a call that is cancelled.
+// abandon closes a Conn whose set-up has failed. A stopped peer, or a kernel iWARP device, may
+// hold on to its QP, and that must not hold up a call that is cancelled.
 func (c *Conn) abandon(ctx context.Context) {
-	if ctx.Err() == nil || transport(c.device) != provider.TransportIWARP {
+	if ctx.Err() == nil {
 		c.Close()
 		return
 	}

@@ -1,8 +1,11 @@
 package cm
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 
 	"github.com/weft/weft/internal/provider"
 )
@@ -10,6 +13,9 @@ import (
 // The classes of errors, for [errors.Is]. Those of package verbs occur too: an
 // address without a route gives verbs.ErrUnreachable, and a closed handle
 // verbs.ErrClosed. A port that is taken gives syscall.EADDRINUSE.
+//
+// A failed call's error is a net.Error. A context's deadline and a silent peer are
+// timeouts, the former matches os.ErrDeadlineExceeded, and a closed handle net.ErrClosed.
 var (
 	// ErrRefused means that nothing listens on the port. It matches syscall.ECONNREFUSED.
 	ErrRefused = provider.ErrRefused
@@ -18,8 +24,8 @@ var (
 	// ErrNoAnswer means that the peer was silent for 10 seconds, or on iWARP for
 	// its timeout. It matches syscall.ETIMEDOUT.
 	ErrNoAnswer = provider.ErrNoAnswer
-	// ErrDisconnected means that one end has disconnected, that a peer on this
-	// host has died, or on iWARP that the connection has failed. It matches syscall.ECONNRESET.
+	// ErrDisconnected means that one end has disconnected, that the peer has died or
+	// vanished, or that the QP has failed. It matches syscall.ECONNRESET.
 	ErrDisconnected = provider.ErrDisconnected
 )
 
@@ -60,5 +66,30 @@ func wrap(call string, err error) error {
 	if r, ok := errors.AsType[*provider.Rejection](err); ok {
 		err = &RejectError{Reason: r.Reason, PrivateData: r.Private, text: r.Text}
 	}
-	return fmt.Errorf("cm: %s: %w", call, err)
+	return &callError{call, err}
+}
+
+// callError is a net.Error, and matches what package net's errors do in its place.
+type callError struct {
+	call string
+	err  error
+}
+
+func (e *callError) Error() string   { return fmt.Sprintf("cm: %s: %v", e.call, e.err) }
+func (e *callError) Unwrap() error   { return e.err }
+func (e *callError) Temporary() bool { return e.Timeout() }
+
+func (e *callError) Timeout() bool {
+	cause, ok := errors.AsType[net.Error](e.err)
+	return ok && cause.Timeout()
+}
+
+func (e *callError) Is(target error) bool {
+	switch target {
+	case net.ErrClosed:
+		return errors.Is(e.err, provider.ErrClosed)
+	case os.ErrDeadlineExceeded:
+		return errors.Is(e.err, context.DeadlineExceeded)
+	}
+	return false
 }

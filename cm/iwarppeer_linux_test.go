@@ -59,6 +59,7 @@ func (w *world) callEcho(address string) (c *cm.Conn, seen netip.AddrPort) {
 	})
 	w.Cleanup(func() { c.Close() })
 	mr := postRecv(c, 64)
+	c.OnClose(mr.Close)
 	must(c.QP().Do(w.ctx, verbs.SendWR{Op: verbs.OpSend, Inline: []byte("hello")}))
 	if wc := w.next(c.RecvCQ()); wc.Err() != nil || string(mr.Bytes()[:wc.Length]) != "hello" {
 		w.Fatalf("the echo is %q: %v", mr.Bytes(), wc.Err())
@@ -103,11 +104,11 @@ func TestSendThenExit(t *testing.T) {
 			t.Fatalf("with late=%v, the message came as %+v: %v", late, wc, wc.Err())
 		}
 		w.wantEnd(c, cm.ErrDisconnected)
+		check(mr.Close())
 		check(c.Close())
 	}
 }
 
-// A stopped peer's kernel takes the request, and so cannot be told from a slow program.
 func TestStoppedPeerHoldsUpNoOther(t *testing.T) {
 	const timeout = 600 * time.Millisecond
 	t.Setenv("WEFT_DEVICE", "iwarp")
@@ -116,15 +117,13 @@ func TestStoppedPeerHoldsUpNoOther(t *testing.T) {
 	p := w.startPeer("echo")
 	c, _ := w.callEcho(peerAddress)
 	p.stop()
-	start := time.Now()
 	must(c.QP().PostSend(verbs.SendWR{Op: verbs.OpRead}))
 	dialled := background(func() (*cm.Conn, error) { return cm.Dial(w.ctx, peerAddress) })
 	if other, _ := w.reach(w.listenAt(":0"), ""); other.PD().Device() != c.PD().Device() {
 		t.Error("the connections do not share a device")
 	}
-	_, err := dialled()
-	w.want(err, cm.ErrNoAnswer)
-	w.wantTook(start, timeout, timeout)
+	time.Sleep(2 * timeout)
 	check(p.process.Signal(syscall.SIGCONT))
+	check(must(dialled()).Close())
 	check(w.next(c.SendCQ()).Err())
 }

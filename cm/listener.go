@@ -1,7 +1,6 @@
 package cm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -10,23 +9,24 @@ import (
 	"syscall"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/soft"
 	"github.com/weft/weft/verbs"
 )
 
 // Listener takes requests on a port. It must be closed.
 type Listener struct {
-	config  config
-	addr    netip.AddrPort
-	devices []*verbs.Device
-	ids     []provider.CMID // one for each device
-	missed  []error         // why a wildcard leaves out some kernel devices
-	arrived chan struct{}   // holds a token while waiting may have a request
-	done    chan struct{}   // closed when it or its device is
+	config   config
+	addr     netip.AddrPort
+	devices  []*verbs.Device
+	ids      []provider.CMID // one for each device
+	wildcard *soft.Wildcard  // serves the software devices, unless ids do
+	missed   []error         // why a wildcard leaves out some kernel devices
+	arrived  chan struct{}   // holds a token while waiting may have a request
+	life     context.Context // ends, with the cause, when it or its device is closed
+	end      context.CancelCauseFunc
 
 	mu      sync.Mutex
 	waiting []*Request
-	stopped bool  // done is closed
-	cause   error // why, if its device has ended
 	closed  bool
 }
 
@@ -37,7 +37,7 @@ const (
 )
 
 // Listen listens at "host:port" (rdma_bind_addr, rdma_listen). Port 0 is any free
-// port. An empty host, or ::, is every address of the devices that exist now, and
+// port. An empty host, or ::, is every address of this host, present and future, and
 // 0.0.0.0 every IPv4 one. A name is its first address, IPv4 first. The context covers
 // only the name's look-up.
 func Listen(ctx context.Context, address string, options ...Option) (*Listener, error) {
@@ -55,7 +55,8 @@ func listen(ctx context.Context, address string, options []Option) (*Listener, e
 		return nil, err
 	}
 	for try := 1; ; try++ {
-		l := &Listener{config: config, addr: locals[0], arrived: make(chan struct{}, 1), done: make(chan struct{})}
+		l := &Listener{config: config, addr: locals[0], arrived: make(chan struct{}, 1)}
+		l.life, l.end = context.WithCancelCause(context.Background())
 		err := l.bind()
 		if err == nil {
 			return l, nil
@@ -67,7 +68,7 @@ func listen(ctx context.Context, address string, options []Option) (*Listener, e
 	}
 }
 
-func (l *Listener) made() bool { return l != nil && l.done != nil }
+func (l *Listener) made() bool { return l != nil && l.life != nil }
 
 // Addr returns the address and the port that the listener has.
 func (l *Listener) Addr() netip.AddrPort {
@@ -79,10 +80,10 @@ func (l *Listener) Addr() netip.AddrPort {
 
 // Device returns the device that the listener is on, so that a server can make the PD
 // and the regions that its connections share before the first one comes. It is nil for
-// a wildcard that covers several: see [Request.Device]. A device that package cm opened
-// closes with its last listener or connection.
+// a wildcard that was given no device: see [Request.Device]. A device that package cm opened
+// closes with its last listener, connection, PD or CQ.
 func (l *Listener) Device() *verbs.Device {
-	if !l.made() || len(l.devices) != 1 {
+	if !l.made() || len(l.devices) != 1 || l.wildcard != nil {
 		return nil
 	}
 	return l.devices[0]
@@ -100,6 +101,9 @@ func (l *Listener) WireErr() error {
 	for _, id := range l.ids {
 		errs = append(errs, id.WireErr())
 	}
+	if l.wildcard != nil {
+		errs = append(errs, l.wildcard.WireErr())
+	}
 	return wrap("listen on "+l.addr.String(), errors.Join(errs...))
 }
 
@@ -108,11 +112,8 @@ func (l *Listener) handle(device *verbs.Device, event provider.CMEvent) {
 	defer l.mu.Unlock()
 	switch {
 	case event.Type != provider.CMRequest:
-		if !l.stopped {
-			l.cause = event.Err
-		}
-		l.stop()
-	case l.stopped:
+		l.stop(event.Err)
+	case l.life.Err() != nil:
 		event.ID.Close()
 	default:
 		r := &Request{listener: l, conn: newConn(device, l.config)}
@@ -131,11 +132,8 @@ func (l *Listener) signal() {
 }
 
 // stop refuses the requests that wait. It runs under mu.
-func (l *Listener) stop() {
-	if !l.stopped {
-		l.stopped = true
-		close(l.done)
-	}
+func (l *Listener) stop(cause error) {
+	l.end(cause)
 	for _, r := range l.waiting {
 		r.conn.id.Close()
 	}
@@ -182,30 +180,43 @@ func (l *Listener) Next(ctx context.Context) (*Request, error) {
 		select {
 		case <-l.arrived:
 		case <-ctx.Done():
-		case <-l.done:
-			return nil, wrap("wait for a request", cmp.Or(l.cause, error(provider.ErrClosed)))
+		case <-l.life.Done():
+			return nil, wrap("wait for a request", context.Cause(l.life))
 		}
 	}
 }
 
 // Accept is [Listener.Next] and [Request.Accept], repeated while peers fail. A
-// peer that falls silent in between holds it up for 10 seconds, and one that asks for
-// time up to 2 minutes, so a server with many clients accepts each request on a
-// goroutine of its own.
+// peer that falls silent in between holds it up for 10 seconds, one that asks for
+// time up to 2 minutes, and a stopped one on this host until it goes on, so a server
+// with many clients accepts each request on a goroutine of its own.
 func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 	for {
 		r, err := l.Next(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if c, err := r.Accept(ctx); !peersFault(err) {
+		c, err := l.acceptWhileOpen(ctx, r)
+		if !peersFault(err) {
 			return c, err
 		}
 	}
 }
 
+// acceptWhileOpen accepts a request, unless the listener ends first.
+func (l *Listener) acceptWhileOpen(ctx context.Context, r *Request) (*Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.life, cancel)()
+	c, err := r.Accept(ctx)
+	if errors.Is(err, context.Canceled) && l.life.Err() != nil {
+		return nil, wrap("accept", context.Cause(l.life))
+	}
+	return c, err
+}
+
 // Close frees the port, and refuses the requests that Next has not returned.
-// Connections go on.
+// It ends the calls of Next and Accept. Connections go on.
 func (l *Listener) Close() error {
 	if !l.made() {
 		return errNoHandle
@@ -213,10 +224,13 @@ func (l *Listener) Close() error {
 	l.mu.Lock()
 	was := l.closed
 	l.closed = true
-	l.stop()
+	l.stop(provider.ErrClosed)
 	l.mu.Unlock()
 	if was {
 		return wrap("close listener", provider.ErrClosed)
+	}
+	if l.wildcard != nil {
+		l.wildcard.Close()
 	}
 	for _, id := range l.ids {
 		id.Close()

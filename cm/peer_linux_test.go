@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -47,7 +48,7 @@ type peer struct {
 
 func (w *world) startPeer(role string) *peer {
 	cmd := self(envPeer + "=" + role)
-	if role == "abroad" {
+	if strings.HasPrefix(role, "abroad") {
 		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET
 	}
 	must(cmd.StdinPipe())
@@ -103,6 +104,8 @@ func TestLocalPeerDeath(t *testing.T) {
 			defer c.Close()
 			p.kill()
 			w.wantEnd(c, cm.ErrDisconnected)
+			_, err := c.QP().Do(w.ctx, verbs.SendWR{Op: verbs.OpWrite})
+			w.wantText(err, "died")
 		},
 		"client, undecided": func(w *world) {
 			l, p := w.listenAt(peerAddress), w.startPeer("client")

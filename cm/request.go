@@ -66,9 +66,10 @@ func (r *Request) Accept(ctx context.Context, options ...Option) (*Conn, error) 
 	}
 	if err := c.accept(ctx, options); err != nil {
 		c.id.Reject(nil) // too late if the acceptance has left, and then Close tells the peer
-		c.Close()
+		c.abandon(ctx)
 		return nil, wrap("accept "+c.route.Remote.String(), err)
 	}
+	c.supervise()
 	return c, nil
 }
 

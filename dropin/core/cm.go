@@ -28,11 +28,9 @@ var cmState = struct {
 	ids      map[cmHandle]*cmID
 	groups   map[cmHandle]*cmGroup
 	last     cmHandle
-	// devices stay open, as librdmacm's contexts do, so that farewells are repeated.
-	devices map[string]*cmDevice
 }{
 	channels: map[C.int]*cmChannel{}, ids: map[cmHandle]*cmID{},
-	groups: map[cmHandle]*cmGroup{}, devices: map[string]*cmDevice{},
+	groups: map[cmHandle]*cmGroup{},
 }
 
 func newCMHandle() cmHandle {

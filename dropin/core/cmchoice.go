@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -36,7 +35,7 @@ func holder(list []provider.DeviceInfo, addr netip.Addr) int {
 		if addr.IsLoopback() && listed(d.Name).takesLoopback {
 			return true
 		}
-		return slices.Contains(d.Ports[0].GIDs, addr.As16()) && cmp.Or(addr.Zone(), d.Interface) == d.Interface
+		return devices.HasAddress(d, addr)
 	})
 }
 

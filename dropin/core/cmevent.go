@@ -63,7 +63,7 @@ func (id *cmID) handler(device *cmDevice) provider.CMHandler {
 		defer cmState.Unlock()
 		switch {
 		case exiting.Load():
-		case len(id.ends) > 0:
+		case len(id.ends) > 0, id.wildcard != nil && e.Type == provider.CMRequest:
 			id.translate(device, e)
 		case e.Type == provider.CMRequest:
 			e.ID.Close()

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/soft"
 )
 
 // cmStage is how far the program has taken an ID.
@@ -34,8 +35,9 @@ type cmID struct {
 	channel  *cmChannel
 	space    provider.PortSpace
 	stage    cmStage
-	ends     []cmEnd // one for each device that it is bound on
-	reported C.__u32 // events, which the library waits to see acknowledged
+	ends     []cmEnd        // one for each device that it is bound on
+	wildcard *soft.Wildcard // in place of ends
+	reported C.__u32        // events, which the library waits to see acknowledged
 	cmOptions
 
 	dialling             provider.CMParams
@@ -123,7 +125,10 @@ func (id *cmID) unbind() {
 		}
 		end.Close()
 	}
-	id.ends = nil
+	if id.wildcard != nil {
+		id.wildcard.Close()
+	}
+	id.ends, id.wildcard = nil, nil
 }
 
 // withdraw takes the ID's events out of its channel.

@@ -20,6 +20,9 @@ func (c *cmCall) queryRoute(cmd *C.struct_rdma_ucm_query) error {
 		return err
 	}
 	response := C.struct_rdma_ucm_query_route_resp{ibdev_index: math.MaxUint32} // the GUID names the device
+	if id.wildcard != nil {
+		response.src_addr = sockaddr(id.wildcard.Addr())
+	}
 	if len(id.ends) > 0 {
 		route := id.ends[0].Route()
 		response.src_addr, response.dst_addr = sockaddr(route.Local), sockaddr(route.Remote)

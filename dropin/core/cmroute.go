@@ -10,6 +10,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/weft/weft/internal/provider"
@@ -29,8 +30,16 @@ type cmDevice struct {
 	impl                provider.Device
 }
 
+// cmDevices stay open, as librdmacm's contexts do, so that farewells are repeated.
+var cmDevices = struct {
+	sync.Mutex
+	byName map[string]*cmDevice
+}{byName: map[string]*cmDevice{}}
+
 func openCMDevice(name string) (*cmDevice, error) {
-	if d := cmState.devices[name]; d != nil {
+	cmDevices.Lock()
+	defer cmDevices.Unlock()
+	if d := cmDevices.byName[name]; d != nil {
 		return d, nil
 	}
 	held, err := hold(name)
@@ -42,8 +51,8 @@ func openCMDevice(name string) (*cmDevice, error) {
 		held.release()
 		return nil, err
 	}
-	cmState.devices[name] = &cmDevice{info, held.impl}
-	return cmState.devices[name], nil
+	cmDevices.byName[name] = &cmDevice{info, held.impl}
+	return cmDevices.byName[name], nil
 }
 
 // newEnd makes an end on a device, and binds it if local is set.
@@ -70,6 +79,9 @@ func (id *cmID) bind(local netip.AddrPort) error {
 	names, err := id.covered(local.Addr())
 	if err != nil {
 		return err
+	}
+	if transport := listed(names[0]).info.Transport; local.Addr().IsUnspecified() && servesHost(transport) {
+		return id.bindWildcard(transport, local)
 	}
 	for try := 1; ; try++ {
 		err := id.bindAll(names, local)
@@ -109,6 +121,9 @@ func (c *cmCall) listen(cmd *C.struct_rdma_ucm_listen) error {
 	id, err := c.id(cmd.id)
 	if err == nil && id.stage == cmIdle {
 		err = id.bind(netip.AddrPortFrom(netip.IPv4Unspecified(), 0))
+	}
+	if err == nil && id.wildcard != nil {
+		err = id.wildcard.Listen(cmBacklog)
 	}
 	if err != nil {
 		return err
@@ -160,6 +175,9 @@ func (id *cmID) resolve(remote netip.AddrPort) error {
 	name, err := id.towards(remote.Addr())
 	if err != nil {
 		return err
+	}
+	if id.wildcard != nil {
+		return id.leaveWildcard(name, remote)
 	}
 	if id.stage == cmIdle {
 		end, err := id.resolvedEnd(name, netip.AddrPort{}, remote)

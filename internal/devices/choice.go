@@ -99,6 +99,11 @@ func (ch Choice) At(local netip.Addr) (string, error) {
 	return ch.deviceWith(local)
 }
 
+// HasAddress reports whether a software device has an address, whose zone may name an interface.
+func HasAddress(d provider.DeviceInfo, addr netip.Addr) bool {
+	return slices.Contains(d.Ports[0].GIDs, addr.As16()) && cmp.Or(addr.Zone(), d.Interface) == d.Interface
+}
+
 // deviceWith names a device that has an address: the preferred one, or else a kernel device.
 func (ch Choice) deviceWith(addr netip.Addr) (string, error) {
 	inKernel := func(d provider.DeviceInfo) bool {
@@ -107,7 +112,7 @@ func (ch Choice) deviceWith(addr netip.Addr) (string, error) {
 		})
 	}
 	inSoftware := func(d provider.DeviceInfo) bool {
-		return !d.Kernel && ch.Suits(d) && slices.Contains(d.Ports[0].GIDs, addr.As16()) && cmp.Or(addr.Zone(), d.Interface) == d.Interface
+		return !d.Kernel && ch.Suits(d) && HasAddress(d, addr)
 	}
 	inPreferred := func(d provider.DeviceInfo) bool {
 		return d.Name == ch.preferred && (inKernel(d) || inSoftware(d))

@@ -39,6 +39,7 @@ type Conn struct {
 	rep          *mad.REP  // the passive end fills it in as it accepts
 	destination  provider.CMDestination
 	wasStale     bool
+	silentLooks  int   // of the keep-alive, in a row
 	err          error // why it ended
 
 	last     mad.Message // what is repeated, on a timer or for a duplicate

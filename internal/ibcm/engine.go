@@ -49,6 +49,11 @@ type Host interface {
 	MTU(Peer) provider.MTU
 	// Dropped counts a request that is ignored.
 	Dropped()
+	// Presence says whether a connection's silent peer still exists.
+	Presence(*Conn) Presence
+	// Probe reports whether a QP has heard from its peer since the last call. If not, it has the
+	// QP ask for an acknowledgement.
+	Probe(provider.QPN) bool
 }
 
 // Packet is a message to send.
@@ -88,6 +93,9 @@ type remote[T comparable] struct {
 
 // Engine holds the connections of one device.
 type Engine struct {
+	// Floor is the least time after which it gives up on a peer, or on the program.
+	Floor time.Duration
+
 	host      Host
 	listeners map[Service]*Listener
 	conns     map[mad.ID]*Conn         // by their own ID, those in time-wait too
@@ -137,7 +145,7 @@ func (e *Engine) Receive(now time.Time, from Peer, d mad.Datagram) {
 	case *mad.REQ:
 		e.receiveREQ(now, from, d.TID, m)
 	case *mad.MRA:
-		e.receiveMRA(now, from, m)
+		e.receiveMRA(now, from, d.TID, m)
 	case *mad.REJ:
 		e.receiveREJ(now, from, m)
 	case *mad.REP:
@@ -166,4 +174,12 @@ func (e *Engine) send(c *Conn, m mad.Message) {
 
 func (e *Engine) raise(c *Conn, t provider.CMEventType, private []byte) {
 	e.events = append(e.events, Event{Type: t, Conn: c, Owner: c.Owner, Private: private})
+}
+
+// Unserved returns what an engine with no listener and no connection answers to a message. Such
+// an engine asks its host nothing.
+func Unserved(now time.Time, from Peer, d mad.Datagram) []Packet {
+	e := New(nil)
+	e.Receive(now, from, d)
+	return e.packets
 }

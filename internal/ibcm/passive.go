@@ -67,7 +67,7 @@ func (e *Engine) admit(now time.Time, c *Conn, sender mad.ID, l *Listener, priva
 	l.pending++
 	e.name(c)
 	e.requests[remote[mad.ID]{c.Peer, sender}] = c
-	e.timers.set(c, now.Add(DecisionTime))
+	e.timers.set(c, now.Add(e.atLeast(DecisionTime)))
 	e.events = append(e.events, Event{Type: provider.CMRequest, Conn: c, Owner: l.Owner, Private: private[mad.IPHeaderSize:]})
 }
 

@@ -51,6 +51,8 @@ func (e *Engine) Reject(now time.Time, c *Conn, private []byte) error {
 func (e *Engine) receiveREJ(now time.Time, from Peer, m *mad.REJ) {
 	switch c := e.find(from, m.IDs); {
 	case c == nil || c.state == ended:
+	case c.state == established && m.Reason == mad.ReasonInvalidID:
+		e.fail(now, c, nil, provider.Errorf(provider.ErrDisconnected, "the peer's host no longer knows the connection: its process has died, or restarted"))
 	case c.state == established || c.state == dreqSent:
 		e.fail(now, c, nil, provider.Errorf(provider.ErrDisconnected, "the peer has withdrawn: %v", m.Reason))
 	case c.state != reqSent || !e.tryAgain(now, c, m):

@@ -27,10 +27,12 @@ type end struct {
 	heard  []Event
 }
 
-func (e *end) Random() uint32        { return e.random.Uint32() }
-func (e *end) Dropped()              {}
-func (e *end) Agent(Peer) mad.ID     { return 1 << 31 }
-func (e *end) MTU(Peer) provider.MTU { return e.mtu }
+func (e *end) Random() uint32          { return e.random.Uint32() }
+func (e *end) Presence(*Conn) Presence { return Unknown }
+func (e *end) Probe(provider.QPN) bool { return true }
+func (e *end) Dropped()                {}
+func (e *end) Agent(Peer) mad.ID       { return 1 << 31 }
+func (e *end) MTU(Peer) provider.MTU   { return e.mtu }
 
 // rig is a client and a listening server on a virtual clock.
 type rig struct {

@@ -67,30 +67,48 @@ func (e *Engine) Tick(now time.Time) {
 		switch c := e.timers[0]; {
 		case c.state == ended:
 			e.forget(c)
+		case c.state == established:
+			e.probe(now, c)
+		case now.Sub(c.timer.due) > overslept:
+			e.resume(now, c)
 		case c.state == reqReceived:
-			e.fail(now, c, c.refusal(mad.ReasonTimeout, nil), provider.Errorf(provider.ErrDisconnected, "the request was left undecided for %v, and has been rejected", DecisionTime))
+			e.fail(now, c, c.refusal(mad.ReasonTimeout, nil), provider.Errorf(provider.ErrDisconnected, "the request was left undecided for %v, and has been rejected", e.atLeast(DecisionTime)))
 		case now.Before(c.timer.giveUp):
 			e.repeat(now, c)
 		case c.state == dreqSent:
 			e.fail(now, c, nil, provider.Errorf(provider.ErrDisconnected, "this end has disconnected, and the peer does not answer"))
+		case e.host.Presence(c) == Alive:
+			c.timer.giveUp = now.Add(Patience)
+			e.repeat(now, c)
 		default:
 			e.fail(now, c, c.refusal(mad.ReasonTimeout, nil), c.silence(now))
 		}
 	}
 }
 
-func (c *Conn) silence(now time.Time) error {
-	hint := "is the program running there, and is UDP port 4791 open both ways?"
-	if c.Peer.Channel != 0 {
-		hint = "is its process stopped, or its backlog full?"
+// overslept is how late a tick shows that this process was stopped or starved.
+const overslept = time.Second
+
+// resume starts a wait anew, since the answer may lie unread.
+func (e *Engine) resume(now time.Time, c *Conn) {
+	if c.state == reqReceived {
+		e.timers.set(c, now.Add(e.atLeast(DecisionTime)))
+		return
 	}
+	e.ask(now, c, c.state, c.last)
+}
+
+func (e *Engine) atLeast(wait time.Duration) time.Duration { return max(wait, e.Floor) }
+
+func (c *Conn) silence(now time.Time) error {
+	const hint = "is the program running there, and is UDP port 4791 open both ways?"
 	return provider.Errorf(provider.ErrNoAnswer, "no answer from %v in %v: %s", c.Peer.Remote, now.Sub(c.timer.first).Round(time.Second), hint)
 }
 
 // ask sends a message, and repeats it until it is answered.
 func (e *Engine) ask(now time.Time, c *Conn, s state, m mad.Message) {
 	c.state, c.last = s, m
-	c.timer.first, c.timer.giveUp, c.timer.interval = now, now.Add(Patience), firstRetry
+	c.timer.first, c.timer.giveUp, c.timer.interval = now, now.Add(e.atLeast(Patience)), firstRetry
 	e.repeat(now, c)
 }
 
@@ -110,9 +128,12 @@ func (c *Conn) delay(about mad.Subject) *mad.MRA {
 
 // receiveMRA extends the patience. The repetitions go on, since nothing else would
 // make up for a lost REJ.
-func (e *Engine) receiveMRA(now time.Time, from Peer, m *mad.MRA) {
+func (e *Engine) receiveMRA(now time.Time, from Peer, tid mad.TID, m *mad.MRA) {
 	c := e.find(from, m.IDs)
 	switch {
+	case m.About == mad.AboutOther && (c == nil || c.state == ended): // a keep-alive
+		e.reply(from, tid, &mad.REJ{IDs: swap(m.IDs), About: mad.AboutOther, Reason: mad.ReasonInvalidID})
+		return
 	case c == nil:
 		return
 	case c.state == reqSent && m.About == mad.AboutREQ:
@@ -121,5 +142,5 @@ func (e *Engine) receiveMRA(now time.Time, from Peer, m *mad.MRA) {
 		return
 	}
 	wait := max(Patience, provider.Timeout(m.Timeout).Duration())
-	c.timer.giveUp = now.Add(min(wait, MaxPatience-now.Sub(c.timer.first)))
+	c.timer.giveUp = now.Add(min(e.atLeast(wait), e.atLeast(MaxPatience)-now.Sub(c.timer.first)))
 }

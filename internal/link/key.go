@@ -18,6 +18,8 @@ const (
 	serviceKey
 	agentKey
 
+	keyKinds Key = 0xf << 28
+
 	blockBits = 10
 	// AgentBits is how many low bits of a communication ID the agent that claims
 	// the rest can choose freely.

@@ -60,6 +60,7 @@ func (n udpNetwork) Open(local Address, ready func()) (Socket, error) {
 	case err != nil:
 		return nil, fmt.Errorf("opening UDP port %d on %v (%s): %w", ib.UDPPort, ipOf(local), n.iface, err)
 	}
+	s.tellDoors()
 	return s, nil
 }
 

@@ -58,13 +58,18 @@ func (s *udpSocket) sort(d *sys.Datagram, deliver func(*Burst)) {
 	for rest := d.Data; ; {
 		key, size := firstRun(rest, d.Segment)
 		run := sys.Datagram{Envelope: d.Envelope, Data: rest[:size]}
-		if key == NoKey || s.share.owns(key) || !s.forward(key, &run) {
+		if key == NoKey || s.share.owns(key) || !s.passOn(key, &run) {
 			s.give(&run, &s.local, deliver)
 		}
 		if rest = rest[size:]; len(rest) == 0 {
 			return
 		}
 	}
+}
+
+// passOn reports whether packets were somebody else's.
+func (s *udpSocket) passOn(key Key, run *sys.Datagram) bool {
+	return s.forward(key, run) || Request(s.destination(), run)
 }
 
 // firstRun returns the first packet's key, and the size of the run that shares it.

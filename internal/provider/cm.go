@@ -58,6 +58,13 @@ type CMID interface {
 	Close() error
 }
 
+// Keeper is a CMID of a software RoCE device, reached by a type assertion.
+type Keeper interface {
+	// KeepAlive has an established connection end once its peer has vanished. The QP must be
+	// the device's.
+	KeepAlive()
+}
+
 // IPv6Only is a CMID of a software device, reached by a type assertion.
 type IPv6Only interface {
 	// OnlyIPv6, before Bind, keeps :: from standing for IPv4 addresses.

@@ -1,6 +1,7 @@
 package soft
 
 import (
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -86,6 +87,16 @@ func keepIndices(old, present []provider.GID) []provider.GID {
 func (a *addresses) has(g provider.GID) bool {
 	port := a.current().Ports[0]
 	return slices.Contains(port.GIDs, g)
+}
+
+// owns is has for an address whose zone, if any, names an interface.
+func (a *addresses) owns(addr netip.Addr) bool {
+	return a.has(addr.As16()) && (addr.Zone() == "" || addr.Zone() == a.current().Interface)
+}
+
+// none reports whether the device has lost all its addresses.
+func (a *addresses) none() bool {
+	return !slices.ContainsFunc(a.current().Ports[0].GIDs, func(g provider.GID) bool { return g != provider.GID{} })
 }
 
 func (a *addresses) isLocal(g provider.GID) bool {

@@ -80,6 +80,7 @@ func (d *device) startCM() (*manager, error) {
 		ids: map[*cmID]struct{}{}, ports: map[portName]*portClaim{}, wires: map[provider.GID]*cmWire{},
 	}
 	m.engine = ibcm.New(m)
+	m.engine.Floor = d.options.Patience
 	if !d.simulated {
 		if err := m.startLocal(); err != nil {
 			return nil, err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/ibcm"
+	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/mad"
@@ -16,6 +17,7 @@ import (
 // management datagram. A frame of another version is answered with the version alone.
 const (
 	frameVersion = 1
+	refusalMark  = 0 // in place of the version, and followed by a text
 	frameHeader  = 1 + len(provider.GID{})
 	frameSize    = frameHeader + mad.Size
 
@@ -92,7 +94,9 @@ func (m *manager) addressesChanged() {
 	m.mu.Lock()
 	defer m.unlock()
 	for id := range m.ids {
-		if id.listener != nil {
+		if id.isAgent() {
+			id.followAsAgent()
+		} else if id.listener != nil {
 			id.follow()
 		}
 	}
@@ -145,7 +149,7 @@ func (m *manager) dialLocal(peer ibcm.Peer, service mad.ServiceID) (*channel, er
 	if m.dev.simulated {
 		return nil, nil
 	}
-	socket, err := sys.Dial(m.socketName(portName{peer.Remote, service}))
+	socket, atDoor, err := m.dialPort(portName{peer.Remote, service})
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED) && m.dev.addresses.isLocal(peer.Remote):
 		return nil, ibcm.Refused(peer.Remote, service)
@@ -157,7 +161,20 @@ func (m *manager) dialLocal(peer ibcm.Peer, service mad.ServiceID) (*channel, er
 		socket.Close()
 		return nil, nil
 	}
+	if atDoor { // if this fails the owner has gone, which the channel shows
+		socket.Send(link.Knock{Errand: link.Dialling, Local: m.zoned(peer.Remote.Addr())}.Append(nil))
+	}
 	return m.newChannel(socket, peer)
+}
+
+// dialPort connects to a port's name, or to the door of the Wildcard that has the port.
+func (m *manager) dialPort(name portName) (socket sys.FD, atDoor bool, err error) {
+	socket, err = sys.Dial(m.socketName(name))
+	if !errors.Is(err, syscall.ECONNREFUSED) || !m.dev.addresses.isLocal(name.Local) {
+		return socket, false, err
+	}
+	socket, err = sys.Dial(name.door())
+	return socket, true, err
 }
 
 func (m *manager) newChannel(socket sys.FD, peer ibcm.Peer) (*channel, error) {
@@ -203,6 +220,9 @@ func (m *manager) receiveLocal(ch *channel) {
 }
 
 func (m *manager) takeFrame(ch *channel, frame []byte) error {
+	if frame[0] == refusalMark {
+		return parseRefusal(frame)
+	}
 	if frame[0] != frameVersion {
 		ch.socket.Send([]byte{frameVersion})
 		return provider.Unsupportedf("the peer on this host speaks version %d of Weft's local protocol, and this is version %d: use one release at both ends, or WEFT_SHM=off", frame[0], frameVersion)

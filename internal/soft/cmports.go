@@ -29,7 +29,24 @@ type portClaim struct {
 func (id *cmID) service(port uint16) mad.ServiceID { return mad.IPService(uint16(id.space), port) }
 
 func (m *manager) socketName(p portName) string {
-	return fmt.Sprintf("weft/cm/%x/%v/%d", p.ID.Space(), m.zoned(p.Local.Addr()), p.ID.Port())
+	return fmt.Sprintf("%s%v/%d", portPrefix(p.ID), m.zoned(p.Local.Addr()), p.ID.Port())
+}
+
+func portPrefix(service mad.ServiceID) string { return fmt.Sprintf("weft/cm/%x/", service.Space()) }
+
+// door names the door of a Wildcard that has the port.
+func (p portName) door() string { return link.DoorName(p.Local.Addr(), link.ServiceKey(uint64(p.ID))) }
+
+// held reports whether a dial has found a name's owner.
+func held(socket sys.FD, dialErr error) bool {
+	if dialErr == nil {
+		socket.Close()
+	}
+	return dialErr == nil || errors.Is(dialErr, syscall.EAGAIN)
+}
+
+func checkBacklog(backlog int) error {
+	return provider.InRange("the backlog", backlog, 1, ibcm.MaxConns)
 }
 
 func (p portName) inUse() error { return portInUse(p.Local, p.ID.Port()) }
@@ -86,6 +103,10 @@ func (id *cmID) claim(name portName) (*portClaim, error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("claim port %d of %v: %w", name.ID.Port(), name.Local, err)
 		}
+		if held(sys.Dial(name.door())) {
+			m.closeSocket(&c.socket)
+			return nil, name.inUse()
+		}
 	}
 	m.ports[name], id.claims = c, append(id.claims, c)
 	return c, nil
@@ -115,7 +136,7 @@ func (id *cmID) Listen(backlog int) error {
 		if !id.route.Local.IsValid() || id.route.Remote.IsValid() || id.listener != nil {
 			return errUnbound
 		}
-		if err := provider.InRange("the backlog", backlog, 1, ibcm.MaxConns); err != nil {
+		if err := checkBacklog(backlog); err != nil {
 			return err
 		}
 		id.listener = &ibcm.Listener{Owner: id, Backlog: backlog}

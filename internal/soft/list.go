@@ -109,15 +109,15 @@ func readNetifs() ([]netif, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the network interfaces: %w", err)
 	}
+	addrs, err := sys.InterfaceAddresses()
+	if err != nil {
+		return nil, fmt.Errorf("list the addresses of the network interfaces: %w", err)
+	}
 	netifs := make([]netif, len(interfaces))
 	for i, in := range interfaces {
-		addrs, err := in.Addrs()
-		if err != nil {
-			return nil, fmt.Errorf("list the addresses of %s: %w", in.Name, err)
-		}
 		const active = net.FlagUp | net.FlagRunning
 		netifs[i] = netif{in.Name, in.Flags&net.FlagLoopback != 0, provider.PortInfo{
-			Number: 1, Active: in.Flags&active == active, MTU: pathMTU(in.MTU), GIDs: gidTable(addrs),
+			Number: 1, Active: in.Flags&active == active, MTU: pathMTU(in.MTU), GIDs: gidTable(addrs[in.Index]),
 		}}
 		if port := &netifs[i].port; copy(port.MAC[:], in.HardwareAddr) == len(in.HardwareAddr) && (port.MAC != ether.MAC{} || netifs[i].loopback) {
 			port.LinkMTU = min(in.MTU, ethernet.MaxMTU)
@@ -140,14 +140,10 @@ func pathMTU(linkMTU int) provider.MTU {
 
 // gidTable puts first the address that is most likely to work, since many
 // programs use index 0.
-func gidTable(addrs []net.Addr) []provider.GID {
+func gidTable(addrs []netip.Addr) []provider.GID {
 	var gids []provider.GID
 	for _, a := range addrs {
-		if prefix, ok := a.(*net.IPNet); ok {
-			if ip, ok := netip.AddrFromSlice(prefix.IP); ok {
-				gids = append(gids, ip.As16())
-			}
-		}
+		gids = append(gids, a.As16())
 	}
 	slices.SortStableFunc(gids, func(a, b provider.GID) int { return cmp.Compare(a.Rank(), b.Rank()) })
 	return gids

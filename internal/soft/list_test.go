@@ -3,7 +3,7 @@ package soft
 import (
 	"errors"
 	"fmt"
-	"net"
+	"net/netip"
 	"testing"
 
 	"github.com/weft/weft/internal/provider"
@@ -11,9 +11,9 @@ import (
 )
 
 func table(ips ...string) []provider.GID {
-	var addrs []net.Addr
+	var addrs []netip.Addr
 	for _, ip := range ips {
-		addrs = append(addrs, &net.IPNet{IP: net.ParseIP(ip)})
+		addrs = append(addrs, netip.MustParseAddr(ip))
 	}
 	return gidTable(addrs)
 }

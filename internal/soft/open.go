@@ -100,15 +100,20 @@ func (d *device) openEthernet(netif string) (err error) {
 	return nil
 }
 
-func (d *device) openTCP() error {
-	if d.options.Faults != "" {
-		return provider.Unsupportedf("an iWARP device has no packets to lose, since TCP's are the kernel's: unset WEFT_FAULTS, and use netem or package verbstest")
+func iwarpSettings(options provider.Options) (iwarp.Settings, error) {
+	if options.Faults != "" {
+		return iwarp.Settings{}, provider.Unsupportedf("an iWARP device has no packets to lose, since TCP's are the kernel's: unset WEFT_FAULTS, and use netem or package verbstest")
 	}
-	settings, err := iwarp.ParseSettings(d.options.IWARP)
+	settings, err := iwarp.ParseSettings(options.IWARP)
+	settings.WaitAtLeast(options.Patience)
+	return settings, err
+}
+
+func (d *device) openTCP() error {
+	settings, err := iwarpSettings(d.options)
 	if err != nil {
 		return err
 	}
-	settings.WaitAtLeast(d.options.Patience)
 	network := link.NewTCP(d.poller, settings.Timeout)
 	if path := d.options.Pcap; path != "" {
 		if d.pcap, err = link.OpenPcap(path); err != nil {

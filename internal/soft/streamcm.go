@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/iwarp"
 )
 
@@ -33,7 +34,7 @@ func (m *streamManager) newID(space provider.PortSpace, handler provider.CMHandl
 }
 
 func (m *streamManager) add(handler provider.CMHandler) *streamID {
-	id := &streamID{m: m}
+	id := &streamID{m: m, sign: sys.NoFD}
 	id.SetHandler(handler)
 	m.ids[id] = struct{}{}
 	return id

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/iwarp"
 )
 
@@ -17,7 +18,8 @@ type streamID struct {
 	route    provider.CMRoute
 	bound    map[provider.GID]link.Stream // a wildcard has one for each address
 	listener *iwarp.Listener
-	missed   error // why a wildcard listener lacks some new addresses
+	sign     sys.FD // of a listener
+	missed   error  // why a wildcard listener lacks some new addresses
 	setup    *iwarp.Setup
 	closed   bool
 }
@@ -161,5 +163,7 @@ func (id *streamID) release() {
 		id.listener.Close()
 	}
 	id.unbind(nil)
+	id.sign.Close()
+	id.sign = sys.NoFD
 	delete(id.m.ids, id)
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/weft/weft/internal/ibcm"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/transport/iwarp"
@@ -98,10 +97,13 @@ func (id *streamID) Listen(backlog int) error {
 		if !id.route.Local.IsValid() || id.route.Remote.IsValid() || id.listener != nil {
 			return errUnbound
 		}
-		if err := provider.InRange("the backlog", backlog, 1, ibcm.MaxConns); err != nil {
+		if err := checkBacklog(backlog); err != nil {
 			return err
 		}
 		id.listener = &iwarp.Listener{Host: id.m.host, Backlog: backlog, Requested: id.requested}
+		if !id.m.dev.simulated {
+			id.sign = putUpSign(id.route.Local.Port())
+		}
 		for g := range id.bound {
 			if err := id.serve(g); err != nil {
 				return err

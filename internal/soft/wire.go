@@ -39,7 +39,11 @@ func (w *wire) midway() bool { return w.iwarp != nil && w.iwarp.Midway() }
 
 func (d *device) useIWARP(settings iwarp.Settings, network link.StreamNetwork) (err error) {
 	m := &streamManager{router: router{d}, ids: map[*streamID]struct{}{}}
-	m.host, err = iwarp.NewHost(iwarp.Config{Settings: settings, Network: network, Wake: d.streamsReady, Setups: &m.mu, DropLog: d.options.DropLog})
+	config := iwarp.Config{Settings: settings, Network: network, Wake: d.streamsReady, Setups: &m.mu, DropLog: d.options.DropLog}
+	if !d.simulated {
+		config.Neighbours = neighbours{&d.addresses}
+	}
+	m.host, err = iwarp.NewHost(config)
 	if err == nil {
 		d.streams, d.wire = m, wire{transport: streams{m.host}, iwarp: m.host}
 	}

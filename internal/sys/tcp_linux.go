@@ -41,6 +41,9 @@ func BindTCP(local netip.AddrPort, late bool, timeout time.Duration) (*TCP, erro
 	)
 	// A new IPv6 address is tentative for a second, and is not announced again.
 	unix.SetsockoptInt(t.fd, unix.IPPROTO_IP, unix.IP_FREEBIND, 1)
+	if t.ipv6 {
+		unix.SetsockoptInt(t.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 1)
+	}
 	if late {
 		unix.SetsockoptInt(t.fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
 	} else { // for TCP this admits only the remains of earlier connections, and no second listener
@@ -90,14 +93,36 @@ func addrPort(a unix.Sockaddr, _ error) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-func (t *TCP) FD() FD        { return FD(t.fd) }
-func (t *TCP) Listen() error { return unix.Listen(t.fd, unix.SOMAXCONN) }
-func (t *TCP) CloseWrite()   { unix.Shutdown(t.fd, unix.SHUT_WR) }
+func (t *TCP) FD() FD      { return FD(t.fd) }
+func (t *TCP) CloseWrite() { unix.Shutdown(t.fd, unix.SHUT_WR) }
+
+func (t *TCP) Listen() error {
+	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_SAVE_SYN, 1) // for followTrafficClass
+	return unix.Listen(t.fd, unix.SOMAXCONN)
+}
+
+// followTrafficClass gives an accepted socket the DSCP of its peer's SYN.
+func (t *TCP) followTrafficClass() {
+	const ecnBits = 3
+	var headers [512]byte
+	size := uint32(len(headers))
+	_, _, errno := unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(t.fd), unix.IPPROTO_TCP, unix.TCP_SAVED_SYN,
+		uintptr(unsafe.Pointer(&headers)), uintptr(unsafe.Pointer(&size)), 0)
+	class := headers[1]
+	if t.ipv6 {
+		class = headers[0]<<4 | headers[1]>>4
+	}
+	if errno == 0 && class&^ecnBits != 0 {
+		t.SetTrafficClass(class &^ ecnBits)
+	}
+}
 
 func (t *TCP) Accept() (*TCP, error) {
 	switch fd, err := accept(t.fd); err {
 	case nil:
-		return &TCP{fd, t.zone, t.ipv6}, nil
+		client := &TCP{fd, t.zone, t.ipv6}
+		client.followTrafficClass()
+		return client, nil
 	case unix.EAGAIN, unix.ECONNABORTED, unix.EINTR:
 		return nil, nil
 	default:

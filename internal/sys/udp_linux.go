@@ -107,7 +107,8 @@ func EphemeralUDP(local netip.Addr, ifindex int) (*UDP, error) {
 func JoinUDP(group netip.AddrPort, ifindex int) (*UDP, error) {
 	return openUDP(group, ifindex, func(u *UDP) error {
 		// Every socket on a group's address gets its own copy, so nobody can take ours.
-		if err := u.set(option{unix.SOL_SOCKET, unix.SO_REUSEADDR, 1}); err != nil {
+		// SO_REUSEPORT lets it stand beside a WildcardUDP.
+		if err := u.set(option{unix.SOL_SOCKET, unix.SO_REUSEADDR, 1}, option{unix.SOL_SOCKET, unix.SO_REUSEPORT, 1}); err != nil {
 			return err
 		}
 		if err := u.prepareToReceive(); err != nil {

@@ -84,7 +84,10 @@ func (h host) listens() bool {
 	for _, table := range []string{"tcp", "tcp6", "udp", "unix"} {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", h.pid, table))
 		for line := range strings.Lines(string(text)) {
-			if state := strings.Fields(line)[3]; state == tcpListen || state == unixListen && strings.Contains(line, "@weft/cm/") || table == "udp" && strings.Contains(line, udpong) {
+			state := strings.Fields(line)[3]
+			claimsPort := state == unixListen && (strings.Contains(line, "@weft/cm/") || strings.Contains(line, "@weft/door"))
+			isUDPong := table == "udp" && strings.Contains(line, udpong)
+			if state == tcpListen || claimsPort || isUDPong {
 				return true
 			}
 		}

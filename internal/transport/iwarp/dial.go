@@ -28,7 +28,7 @@ func (h *Host) Dial(stream link.Stream, remote netip.AddrPort, qp QP, params pro
 	params.Private = bytes.Clone(params.Private)
 	s := &Setup{Notify: notify, host: h, stream: stream, request: h.request(&params)}
 	s.qp, s.params, s.outbox = qp, params, s.request.Append(nil)
-	s.limit(h.Timeout, s.dialExpired)
+	s.limit(h.Timeout, func() { s.dialExpired(remote) })
 	stream.SetTrafficClass(params.TrafficClass)
 	err := stream.Connect(remote)
 	local, _ := stream.Addrs()
@@ -41,7 +41,11 @@ func (h *Host) Dial(stream link.Stream, remote netip.AddrPort, qp QP, params pro
 	return s
 }
 
-func (s *Setup) dialExpired() {
+func (s *Setup) dialExpired(remote netip.AddrPort) {
+	if n := s.host.Neighbours; n != nil && n.Listens(remote) {
+		s.limit(s.host.Timeout, func() { s.dialExpired(remote) })
+		return
+	}
 	why := "TCP has not connected in %v: check the route, and that a firewall admits the port"
 	if len(s.outbox) == 0 {
 		why = "TCP has connected, but no MPA reply has come in %v: is the listener iWARP, and does it accept?"

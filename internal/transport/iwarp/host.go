@@ -19,7 +19,8 @@ import (
 // Config holds what a Host needs.
 type Config struct {
 	Settings
-	Network link.StreamNetwork
+	Network    link.StreamNetwork
+	Neighbours Neighbours // may be nil
 	// Wake makes the device's goroutine call Serve. It must not block.
 	Wake func()
 	// Setups guards every Listener and Setup. Their callers hold it, and they hold it

@@ -81,8 +81,7 @@ func (l *Listener) locked(stream link.Stream, step func(link.Stream)) {
 func (l *Listener) accept(stream link.Stream) {
 	for i := 0; i < acceptsPerTurn && !l.full; i++ {
 		client, err := stream.Accept()
-		if err != nil && len(l.silent) > 0 {
-			l.silent[0].drop("its descriptor was needed")
+		if err != nil && l.Shed() {
 			continue
 		} else if err != nil {
 			stream.Want(0, nil)
@@ -91,17 +90,38 @@ func (l *Listener) accept(stream link.Stream) {
 		if client == nil {
 			return
 		}
-		if len(l.silent) == maxSilent {
-			l.silent[0].drop("too many clients were silent")
+		l.Take(client)
+	}
+}
+
+// Full reports whether further clients should wait in the kernel.
+func (l *Listener) Full() bool { return l.full }
+
+// Shed frees the descriptor of a client that has made no request, and reports whether there was one.
+func (l *Listener) Shed() bool {
+	if len(l.silent) == 0 {
+		return false
+	}
+	l.silent[0].drop("its descriptor was needed")
+	return true
+}
+
+// Take awaits the request of a client that has been accepted.
+func (l *Listener) Take(client link.Stream) {
+	if len(l.silent) == maxSilent {
+		l.silent[0].drop("too many clients were silent")
+	}
+	s := &Setup{host: l.Host, stream: client, listener: l}
+	l.silent = append(l.silent, s)
+	s.limit(l.Host.patience(), func() {
+		if !l.Host.isLocal(client) {
+			s.drop("it made no request in time")
 		}
-		s := &Setup{host: l.Host, stream: client, listener: l}
-		l.silent = append(l.silent, s)
-		s.limit(l.Host.patience(), func() { s.drop("it made no request in time") })
-		if err := s.await(link.Readable, s.hearRequest); err != nil {
-			s.drop(err.Error())
-		} else {
-			s.hearRequest()
-		}
+	})
+	if err := s.await(link.Readable, s.hearRequest); err != nil {
+		s.drop(err.Error())
+	} else {
+		s.hearRequest()
 	}
 }
 
@@ -151,9 +171,10 @@ func (s *Setup) hearRequest() {
 	l.forget(s)
 	s.offered = true
 	l.count(1)
-	s.limit(decisionTime, func() {
+	patience := max(decisionTime, s.host.patience())
+	s.limit(patience, func() {
 		s.refuse(nil)
-		s.Notify(provider.CMEvent{Type: provider.CMFailed, Err: provider.Errorf(provider.ErrDisconnected, "the request was left undecided for %v, and has been rejected", decisionTime)})
+		s.Notify(provider.CMEvent{Type: provider.CMFailed, Err: provider.Errorf(provider.ErrDisconnected, "the request was left undecided for %v, and has been rejected", patience)})
 	})
 	local, remote := s.stream.Addrs()
 	l.Requested(s, Request{local, remote, provider.Padded(request.Private, provider.RequestRoom), offer(request)})
@@ -177,7 +198,9 @@ func (s *Setup) Accept(qp QP, params provider.CMParams) error {
 		return err
 	}
 	reply, t := s.host.accept(&s.request, &params)
-	s.stream.SetTrafficClass(params.TrafficClass)
+	if params.TrafficClass != 0 { // or the stream keeps the client's
+		s.stream.SetTrafficClass(params.TrafficClass)
+	}
 	return s.connect(qp, t, func(c *Conn) { c.follow(&reply) })
 }
 

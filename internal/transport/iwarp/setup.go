@@ -1,6 +1,7 @@
 package iwarp
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/weft/weft/internal/link"
@@ -48,15 +49,36 @@ func (s *Setup) locked(step func()) {
 	}
 }
 
+// Neighbours knows of peers on this host. Those are waited for, since their death would end
+// the stream.
+type Neighbours interface {
+	IsLocal(netip.Addr) bool
+	// Listens reports whether the listener at an address is Weft on this host, and so will answer.
+	Listens(netip.AddrPort) bool
+}
+
+func (h *Host) isLocal(stream link.Stream) bool {
+	_, remote := stream.Addrs()
+	return h.Neighbours != nil && h.Neighbours.IsLocal(remote.Addr())
+}
+
+// overslept is how late a timer shows that this process was stopped or starved.
+const overslept = time.Second
+
 // limit has expire called, under the lock, unless the handshake ends or is limited anew.
 func (s *Setup) limit(patience time.Duration, expire func()) {
 	if s.timer != nil {
 		s.timer.Stop()
 	}
 	var timer *time.Timer
+	due := time.Now().Add(patience)
 	timer = time.AfterFunc(patience, func() {
 		s.locked(func() {
-			if s.timer == timer {
+			switch {
+			case s.timer != timer:
+			case time.Since(due) > overslept: // what it waits for may lie unread
+				s.limit(patience, expire)
+			default:
 				expire()
 			}
 		})

@@ -65,9 +65,10 @@ func (c *Conn) tick() {
 	if !pending {
 		c.delivered = c.bytesOut
 	}
+	awaitsOtherHost := c.awaited != 0 && !c.host.isLocal(c.stream)
 	if c.starved { // and so does not listen
 		c.hunger++
-	} else if c.inLimbo() {
+	} else if c.cut != nil || awaitsOtherHost {
 		c.limbo++
 	}
 	switch {

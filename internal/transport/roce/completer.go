@@ -24,7 +24,10 @@ func (c *Conn) receiveResponse(a *arrival) {
 		if outOfSequence && (c.acked == 0 || at > c.highest) {
 			c.strayNAK, c.expectedThere = true, a.PSN
 		}
-		c.drop(a, queue.DropDuplicate, "it answers no request that is in flight")
+		if !c.probing {
+			c.drop(a, queue.DropDuplicate, "it answers no request that is in flight")
+		}
+		c.probing = false
 		return
 	}
 	switch {

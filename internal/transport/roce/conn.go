@@ -28,6 +28,7 @@ type Conn struct {
 	requester
 	congestion
 	responder
+	prober
 }
 
 // path is the way to a peer.

@@ -22,14 +22,9 @@ type clues struct {
 // packetSize is the payload of the oldest request's packets, or of their responses.
 func (c *Conn) packetSize() int { return min(c.pair.Oldest().Length, c.mtu) }
 
-// sound tells a path that drops large packets from a peer that has gone. It sends an empty
-// write with a PSN that is past, which a responder acknowledges as a duplicate.
+// sound tells a path that drops large packets from a peer that has gone.
 func (c *Conn) sound() {
-	if c.packetSize() <= int(provider.MinMTU) {
-		return
-	}
-	p := ib.Packet{Opcode: ib.WriteOnly, DestQPN: uint32(c.pair.Attr.DestQPN), PSN: c.psn(c.acked - 1), AckReq: true}
-	if c.put(&c.path, &p) {
+	if c.packetSize() > int(provider.MinMTU) && c.putProbe() {
 		c.sounded = true
 	}
 }

@@ -35,18 +35,37 @@ func (h *Host) OpenManagement(local provider.GID, deliver func(from provider.GID
 
 // Send sends a management datagram.
 func (m *Management) Send(to provider.GID, trafficClass uint8, mad []byte) error {
+	b := SealManagement(m.endpoint.address, to, ib.PSN(0).Add(int(m.psn.Add(1))), mad)
+	b.TrafficClass = trafficClass
+	return m.endpoint.socket.Send(b)
+}
+
+// SealManagement makes the packet of a management datagram.
+func SealManagement(from, to provider.GID, psn ib.PSN, mad []byte) *link.Burst {
 	p := ib.Packet{
-		Opcode: ib.SendOnly.In(ib.UD), PKey: ib.DefaultPKey, DestQPN: ib.ManagementQPN, PSN: ib.PSN(0).Add(int(m.psn.Add(1))),
+		Opcode: ib.SendOnly.In(ib.UD), PKey: ib.DefaultPKey, DestQPN: ib.ManagementQPN, PSN: psn,
 		QKey: ib.ManagementQKey, SrcQPN: ib.ManagementQPN,
 	}
 	size := p.Opcode.PacketSize(len(mad))
-	b := link.Burst{
-		Flow:         ib.Flow{Source: m.endpoint.address, Dest: to, SourcePort: ib.UDPPort},
-		TrafficClass: trafficClass, HopLimit: defaultHopLimit, Segment: size, Data: make([]byte, size),
+	b := &link.Burst{
+		Flow:     ib.Flow{Source: from, Dest: to, SourcePort: ib.UDPPort},
+		HopLimit: defaultHopLimit, Segment: size, Data: make([]byte, size),
 	}
 	copy(p.Put(b.Data, len(mad)), mad)
 	b.Seal(b.Data, 0)
-	return m.endpoint.socket.Send(&b)
+	return b
+}
+
+// ParseManagement returns the management datagram in a packet that came to no device, or nil.
+func ParseManagement(flow ib.Flow, packet []byte) []byte {
+	var p ib.Packet
+	if p.Parse(packet) != nil || p.DestQPN != ib.ManagementQPN || p.QKey != ib.ManagementQKey {
+		return nil
+	}
+	if _, sound := flow.Check(packet, 0); !sound || len(p.Payload) != madSize {
+		return nil
+	}
+	return p.Payload
 }
 
 // Claim is link.Socket's.

@@ -184,6 +184,10 @@ func syndromeOf(v queue.Verdict) ib.Syndrome {
 // receiveDuplicate answers a request again, without carrying it out again. A read
 // has no effect, so it is read anew.
 func (c *Conn) receiveDuplicate(a *arrival) {
+	if a.isProbe() {
+		c.ackDue = true
+		return
+	}
 	c.dropf(a, queue.DropDuplicate, func() string { return fmt.Sprintf("the QP has had this PSN, and expects %#x", uint32(c.expected)) })
 	switch {
 	case !a.known:

@@ -1,0 +1,63 @@
+package ibcm
+
+import (
+	"time"
+
+	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/wire/mad"
+)
+
+// The protocol has no keep-alive, so an idle connection's QP asks for an acknowledgement,
+// which every peer gives. If none comes, an MRA about no message follows. Linux ignores that,
+// and an engine that does not know the connection rejects it, which shows a restart.
+const (
+	// ProbeEvery is how often a connection is looked at.
+	ProbeEvery = 15 * time.Second
+	// MaxSilence is how long a peer may be paused, or out of reach. It is as long as Linux's TCP
+	// repeats a segment.
+	MaxSilence = 16 * time.Minute
+)
+
+// Presence is what the host knows of a silent peer.
+type Presence uint8
+
+// The presences.
+const (
+	Unknown Presence = iota // it is on another host
+	Alive
+	Dead
+)
+
+// KeepAlive watches an established connection. A channel needs that not, since it ends with
+// its peer.
+func (e *Engine) KeepAlive(now time.Time, c *Conn) {
+	if c.state == established && c.Peer.Channel == 0 {
+		e.timers.set(c, now.Add(ProbeEvery))
+	}
+}
+
+// probe counts looks and not time, so a pause of this process is not held against the peer.
+func (e *Engine) probe(now time.Time, c *Conn) {
+	e.timers.set(c, now.Add(ProbeEvery))
+	if e.host.Probe(provider.QPN(c.ownQPN())) {
+		c.silentLooks = 0
+		return
+	}
+	silence := time.Duration(c.silentLooks) * ProbeEvery // since the first probe
+	c.silentLooks++
+	if silence == 0 {
+		return
+	}
+	switch presence := e.host.Presence(c); {
+	case presence == Dead:
+		e.fail(now, c, nil, provider.Errorf(provider.ErrDisconnected, "the peer on this host has died"))
+	case presence == Unknown && silence >= e.atLeast(MaxSilence):
+		err := provider.Errorf(provider.ErrDisconnected, "the peer has answered no keep-alive for %v: its process or its host has gone, or the network is down", silence)
+		e.fail(now, c, &mad.DREQ{IDs: c.ids, QPN: c.peerQPN()}, err)
+	default:
+		e.send(c, c.delay(mad.AboutOther))
+	}
+}
+
+// PeerID returns the peer's name for the connection, or 0 if it has given none.
+func (c *Conn) PeerID() mad.ID { return c.ids.Receiver }

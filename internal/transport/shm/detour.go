@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
@@ -23,7 +24,16 @@ type detour struct {
 	wire      queue.Link // nil until either direction needs it
 	onWire    bool       // the port's own requests take it
 	noticeDue bool
+
+	// A peer that is reset forgets a notice, or remembers one too long. So the notice is repeated,
+	// ever more rarely, until the first request on the wire completes.
+	first      queue.Seq
+	unanswered time.Duration
+	repeatAt   time.Duration
 }
+
+// firstRepeat leaves room for several notices within the wire's least patience.
+const firstRepeat = 5 * TickPeriod
 
 // noLane is an error after which a requester takes the wire.
 type noLane struct{ error }
@@ -46,7 +56,7 @@ func (p *Port) takeWire(attr *provider.QPAttr, why error) error {
 	if err != nil {
 		return fmt.Errorf("shared memory cannot be had with the peer (%v), and neither can the wire: %w", why, err)
 	}
-	p.detour = detour{wire: wire, onWire: true, noticeDue: why != errPeerOnWire}
+	p.detour = detour{wire: wire, onWire: true, noticeDue: why != errPeerOnWire, first: p.pair.Completed(), repeatAt: firstRepeat}
 	p.sendNotice(attr.DestQPN)
 	return nil
 }
@@ -73,10 +83,25 @@ func (p *Port) sendNotice(to provider.QPN) {
 
 // transmitOnWire is Transmit, after takeWire.
 func (p *Port) transmitOnWire() {
-	if p.noticeDue {
+	p.wire.Transmit()
+	if p.noticeDue || p.awaitsFirstAnswer() {
 		p.keepTime()
 	}
-	p.wire.Transmit()
+}
+
+func (p *Port) awaitsFirstAnswer() bool { return p.pair.Busy() && p.pair.Completed() == p.first }
+
+// tickOnWire reports whether the port needs more ticks.
+func (p *Port) tickOnWire(elapsed time.Duration) (again bool) {
+	if p.awaitsFirstAnswer() {
+		p.unanswered += elapsed
+	}
+	if p.unanswered >= p.repeatAt {
+		p.noticeDue = true
+		p.repeatAt *= 2
+	}
+	p.sendNotice(p.pair.Attr.DestQPN)
+	return p.awaitsFirstAnswer() || p.noticeDue && p.pair.Busy()
 }
 
 // heedNotice prepares a port for requests that come by the wire.

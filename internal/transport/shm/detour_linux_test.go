@@ -136,3 +136,37 @@ func TestLanesDoNotOverlap(t *testing.T) {
 		t.Errorf("the lanes end at %d of %d", end, segmentSize)
 	}
 }
+
+// A QP that only receives has nothing but a notice to tell it of the wire.
+func TestNoticeOutlastsAReset(t *testing.T) {
+	reset := func(e *end) {
+		e.locked(func() { e.pair.Apply(provider.QPAttr{State: provider.StateReset}) })
+		e.wire = nil
+	}
+	for name, reconnect := range map[string]func(a, b *end){
+		"it reached the former connection": func(a, b *end) {
+			b.connect(a.pair.Number)
+			withFewDescriptors(t, 4, func() { a.connect(b.pair.Number) })
+			step(a, b)
+			reset(b)
+			b.connect(a.pair.Number)
+		},
+		"it came from the former connection": func(a, b *end) {
+			withFewDescriptors(t, 4, func() { b.connect(a.pair.Number) })
+			step(a, b)
+			reset(b)
+			b.connect(a.pair.Number)
+			a.connect(b.pair.Number)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, b := newEnd(t), newEnd(t)
+			reconnect(a, b)
+			a.post(provider.OpWrite, sge(a.region, 8), b.region)
+			for range stallTime / longestTick {
+				step(a, b)
+			}
+			wantOnWire(t, a, b)
+		})
+	}
+}

@@ -122,8 +122,7 @@ func (p *Port) tick(elapsed time.Duration) (again bool) {
 	}
 	p.Transmit()
 	if p.onWire {
-		p.sendNotice(p.pair.Attr.DestQPN)
-		return again || p.noticeDue && p.pair.Busy()
+		return p.tickOnWire(elapsed) || again
 	}
 	if p.out != nil && p.out.active || p.mustWait() {
 		again = true

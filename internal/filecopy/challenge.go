@@ -45,6 +45,15 @@ func (s *stream) checkGreeting(b []byte) error {
 	return nil
 }
 
+// ungreeted adds the likely cause to the loss of a server that has not greeted. If the versions
+// of shared memory differ, only the end that gives up first is told so.
+func (s *stream) ungreeted(err error) error {
+	if !inSharedMemory(s.conn) {
+		return err
+	}
+	return fmt.Errorf("%w: it may be of another release, so use the same weft at both ends", err)
+}
+
 // binding is what a proof is tied to: the greetings and the TLS session.
 type binding []byte
 
@@ -80,10 +89,10 @@ func (b binding) verify(token, role string, proof []byte) (terms, bool) {
 func (s *stream) challengeServer() error {
 	ours, theirs := greeting(), make([]byte, greetingSize)
 	if err := s.write(ours); err != nil {
-		return err
+		return s.ungreeted(err)
 	}
 	if err := s.read(theirs); err != nil {
-		return err
+		return s.ungreeted(err)
 	}
 	if err := s.checkGreeting(theirs); err != nil {
 		return err

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/weft/weft/verbs"
 )
 
 func fileFrames(name string) []byte {
@@ -295,4 +297,15 @@ func FuzzRequest(f *testing.F) {
 			t.Errorf("%q became %+v", b, r)
 		}
 	})
+}
+
+// Releases that differ in their shared-memory protocol cannot exchange a greeting, and only the
+// end that gives up first learns why.
+func TestServerLeavesSharedMemoryUngreeted(t *testing.T) {
+	client, server := net.Pipe()
+	server.Close()
+	_, err := Copy{Local: put(t.TempDir()+"/file", nil), Options: Options{Token: token}}.Run(t.Context(), func() (net.Conn, error) {
+		return onPath{client, verbs.PathShm}, nil
+	})
+	fails(t, err, "use the same weft at both ends")
 }

@@ -28,8 +28,7 @@ func (t terms) marshal() []byte {
 // a relay. So the name has the kernel's boot, the network namespace and both addresses: it is
 // the same only at the two ends of one connection.
 func sharedPlace(conn net.Conn, client, server net.Addr) string {
-	c, ok := conn.(interface{ Path() verbs.Path })
-	if !ok || c.Path() != verbs.PathShm {
+	if !inSharedMemory(conn) {
 		return ""
 	}
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
@@ -41,6 +40,11 @@ func sharedPlace(conn net.Conn, client, server net.Addr) string {
 		return ""
 	}
 	return fmt.Sprintf("%s %s %s %s", boot, namespace, client, server)
+}
+
+func inSharedMemory(conn net.Conn) bool {
+	c, ok := conn.(interface{ Path() verbs.Path })
+	return ok && c.Path() == verbs.PathShm
 }
 
 func checkTerms(client, server terms) error {

@@ -269,3 +269,22 @@ func TestFewDescriptors(t *testing.T) {
 	must(s.copy(Copy{Pull: true, Remote: "tree", Local: local + "/back", Recursive: true, Progress: new(Progress)}))
 	same(t, local+"/back", local+"/tree")
 }
+
+// Only root can send a folder that its owner may not read, so a script stands in for it.
+func TestUnreadableFolderIsFilledAgain(t *testing.T) {
+	asUser(t)
+	for _, mode := range []fs.FileMode{0o111, 0} {
+		local := t.TempDir()
+		frames := appendFrame(nil, kindFolder, entry{name: "top", mode: mode}.marshal())
+		frames = append(frames, fileFrames("file")...)
+		frames = appendFrame(appendFrame(frames, kindLeave, nil), kindEnd, nil)
+		for range 2 {
+			if err := pullFrom(t, local, true, func([]byte) {}, frames); err != nil {
+				t.Error(err)
+			}
+			hasMode(t, local+"/top", mode)
+		}
+		check(os.Chmod(local+"/top", 0o700))
+		holds(t, local+"/top/file", []byte("bad"))
+	}
+}

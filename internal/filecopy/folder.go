@@ -3,6 +3,7 @@ package filecopy
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -112,7 +113,12 @@ func (f *folder) chmod(now fs.FileInfo, mode fs.FileMode) error {
 	if now.Mode()&keptModes == mode || !mayChange(now) || wouldLoseSetgid(now) {
 		return nil
 	}
-	return f.file.Chmod(mode | now.Mode()&(fs.ModeSetuid|fs.ModeSetgid))
+	mode |= now.Mode() & (fs.ModeSetuid | fs.ModeSetgid)
+	err := f.file.Chmod(mode)
+	if errors.Is(err, syscall.EBADF) { // it is open only as a path
+		return os.Chmod(fmt.Sprint("/proc/self/fd/", f.file.Fd()), mode)
+	}
+	return err
 }
 
 // wouldLoseSetgid reports whether Linux would clear the bit at any change of the mode, as it

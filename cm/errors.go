@@ -1,12 +1,10 @@
 package cm
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net"
-	"os"
 
+	"github.com/weft/weft/internal/netlike"
 	"github.com/weft/weft/internal/provider"
 )
 
@@ -66,30 +64,5 @@ func wrap(call string, err error) error {
 	if r, ok := errors.AsType[*provider.Rejection](err); ok {
 		err = &RejectError{Reason: r.Reason, PrivateData: r.Private, text: r.Text}
 	}
-	return &callError{call, err}
-}
-
-// callError is a net.Error, and matches what package net's errors do in its place.
-type callError struct {
-	call string
-	err  error
-}
-
-func (e *callError) Error() string   { return fmt.Sprintf("cm: %s: %v", e.call, e.err) }
-func (e *callError) Unwrap() error   { return e.err }
-func (e *callError) Temporary() bool { return e.Timeout() }
-
-func (e *callError) Timeout() bool {
-	cause, ok := errors.AsType[net.Error](e.err)
-	return ok && cause.Timeout()
-}
-
-func (e *callError) Is(target error) bool {
-	switch target {
-	case net.ErrClosed:
-		return errors.Is(e.err, provider.ErrClosed)
-	case os.ErrDeadlineExceeded:
-		return errors.Is(e.err, context.DeadlineExceeded)
-	}
-	return false
+	return netlike.Cause(fmt.Errorf("cm: %s: %w", call, err))
 }

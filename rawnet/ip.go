@@ -5,7 +5,9 @@ import (
 	"net"
 	"net/netip"
 	"syscall"
+	"time"
 
+	"github.com/weft/weft/internal/netlike"
 	"github.com/weft/weft/internal/wire/ether"
 )
 
@@ -25,7 +27,7 @@ func (e *Endpoint) ListenIP(protocol uint8) (*IPConn, error) {
 		err = fmt.Errorf("protocol %d is taken: %w", p, syscall.EADDRINUSE)
 	}
 	if err != nil {
-		return nil, &net.OpError{Op: "listen", Net: "ip", Err: err}
+		return nil, &net.OpError{Op: "listen", Net: "ip", Err: netlike.Cause(err)}
 	}
 	c := new(IPConn)
 	c.init(e, p, netip.AddrPort{})
@@ -53,6 +55,18 @@ func (c *IPConn) WriteBatch(messages []Message) (int, error) {
 	}
 	n, err := c.write(messages, true)
 	return n, c.opError("write", err)
+}
+
+// SetDeadline is [UDPConn.SetDeadline].
+func (c *IPConn) SetDeadline(t time.Time) error {
+	if !c.made() {
+		return errNoHandle
+	}
+	return c.whileOpen("set", func() error {
+		c.readBy.set(&c.socket, t)
+		c.writeBy.set(&c.socket, t)
+		return nil
+	})
 }
 
 // Close frees the protocol, and wakes blocked calls.

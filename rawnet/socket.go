@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/weft/weft/internal/netlike"
 	"github.com/weft/weft/internal/wire/ether"
 )
 
@@ -131,7 +132,7 @@ func (s *socket) opError(op string, err error) error {
 	case err == nil || err == errNoRoom: // a full queue is routine, and must not allocate
 		return err
 	case s.protocol == ether.UDP:
-		return &net.OpError{Op: op, Net: "udp", Source: net.UDPAddrFromAddrPort(s.local), Err: err}
+		return &net.OpError{Op: op, Net: "udp", Source: net.UDPAddrFromAddrPort(s.local), Err: netlike.Cause(err)}
 	}
-	return &net.OpError{Op: op, Net: "ip", Err: err}
+	return &net.OpError{Op: op, Net: "ip", Err: netlike.Cause(err)}
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weft/weft/internal/netlike"
 	"github.com/weft/weft/internal/wire/ether"
 )
 
@@ -45,7 +46,7 @@ func (e *Endpoint) ListenUDP(local netip.AddrPort) (*UDPConn, error) {
 		e.udp[port] = c
 		return c, nil
 	}
-	return nil, &net.OpError{Op: "listen", Net: "udp", Addr: net.UDPAddrFromAddrPort(local), Err: err}
+	return nil, &net.OpError{Op: "listen", Net: "udp", Addr: net.UDPAddrFromAddrPort(local), Err: netlike.Cause(err)}
 }
 
 // freePort returns one of the dynamic ports, or 0.
@@ -121,7 +122,10 @@ func (c *UDPConn) ReadFrom(p []byte) (int, net.Addr, error) {
 
 // WriteTo is [UDPConn.WriteToUDPAddrPort], with a [*net.UDPAddr].
 func (c *UDPConn) WriteTo(p []byte, to net.Addr) (int, error) {
-	addr, _ := to.(*net.UDPAddr)
+	addr, ok := to.(*net.UDPAddr)
+	if !ok && c.made() {
+		return 0, c.opError("write", fmt.Errorf("the address is a %T, and must be a *net.UDPAddr: %w", to, syscall.EINVAL))
+	}
 	return c.WriteToUDPAddrPort(p, addr.AddrPort())
 }
 

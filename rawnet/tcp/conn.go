@@ -56,6 +56,9 @@ func (s socket) connect(ctx context.Context, remote netip.AddrPort) error {
 	if addr := remote.Addr(); !addr.IsValid() || addr.IsUnspecified() || remote.Port() == 0 {
 		return syscall.EINVAL
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	entry, ready := waiter.NewChannelEntry(waiter.WritableEvents | waiter.EventErr | waiter.EventHUp)
 	s.events.EventRegister(&entry)
 	defer s.events.EventUnregister(&entry)
@@ -115,13 +118,32 @@ func (c *conn) Write(p []byte) (int, error) {
 	return n, c.explain("write", err)
 }
 
-func (c *conn) CloseWrite() error { return c.explain("close", c.TCPConn.CloseWrite()) }
+func (c *conn) CloseWrite() error { return c.ifOpen("close", c.TCPConn.CloseWrite()) }
+
+func (c *conn) SetDeadline(t time.Time) error { return c.ifOpen("set", c.TCPConn.SetDeadline(t)) }
+
+func (c *conn) SetReadDeadline(t time.Time) error {
+	return c.ifOpen("set", c.TCPConn.SetReadDeadline(t))
+}
+
+func (c *conn) SetWriteDeadline(t time.Time) error {
+	return c.ifOpen("set", c.TCPConn.SetWriteDeadline(t))
+}
+
+// ifOpen is explain for the calls that gonet lets succeed after Close.
+func (c *conn) ifOpen(op string, err error) error {
+	if c.closed.Load() {
+		err = net.ErrClosed
+	}
+	return c.explain(op, err)
+}
 
 func (c *conn) Close() error {
 	if c.closed.Swap(true) {
 		return c.explain("close", net.ErrClosed)
 	}
 	c.end.stack.finish(c.end.Endpoint)
+	c.TCPConn.SetDeadline(time.Now()) // which wakes a write that waits for room
 	return c.TCPConn.Close()
 }
 

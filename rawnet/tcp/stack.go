@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -123,7 +124,8 @@ func (s *Stack) Close() error {
 	var err error
 	for start := time.Now(); err == nil && !s.finished(); time.Sleep(time.Millisecond) {
 		if time.Since(start) > linger {
-			err = fmt.Errorf("tcp: a peer has not taken the last data in %v: %w", linger, syscall.ETIMEDOUT)
+			why := fmt.Sprintf("a peer has not taken the last data in %v", linger)
+			err = &net.OpError{Op: "close", Net: "tcp", Err: os.NewSyscallError(why, syscall.ETIMEDOUT)} // which keeps its Timeout
 		}
 	}
 	// The others end without a word, since a reset would cost their peers what is still unread.

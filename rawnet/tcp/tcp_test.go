@@ -16,6 +16,7 @@ import (
 
 	"github.com/weft/weft/rawnet"
 	"github.com/weft/weft/rawnet/tcp"
+	"github.com/weft/weft/test/likenet"
 	"github.com/weft/weft/verbstest"
 )
 
@@ -59,6 +60,17 @@ func TestCloseDeliversWhatWasWritten(t *testing.T) {
 	if err := errors.Join(a.Close(), near.Close()); err != nil || <-got != text {
 		t.Errorf("the text did not arrive whole, and the error is %v", err)
 	}
+}
+
+func TestLikeNet(t *testing.T) {
+	near, far, _ := onFabric(t, verbstest.Faults{})
+	likenet.Streams{
+		Listen: func(address string) (net.Listener, error) { return far.Listen(netip.MustParseAddrPort(address)) },
+		Dial: func(ctx context.Context, address string) (net.Conn, error) {
+			return near.Dial(ctx, netip.MustParseAddrPort(address))
+		},
+		Address: "10.1.0.2:0",
+	}.Check(t)
 }
 
 func TestErrors(t *testing.T) {

@@ -54,7 +54,8 @@ func TestFirstRequestFromTheWireIsNotLost(t *testing.T) {
 	defer socket.Close()
 	req := &mad.REQ{Sender: 1, QPN: 2, Service: mad.IPService(0x106, l.Addr().Port()), MTU: 1, Path: mad.Path{LocalGID: source.As16(), RemoteGID: host.As16()}}
 	copy(req.Private[:], mad.IPHeader{Source: netip.AddrPortFrom(source, 9), Dest: host}.Append(nil))
-	b := roce.SealManagement(source.As16(), host.As16(), 0, mad.Datagram{Message: req}.Append(nil))
+	flow := ib.Flow{Source: source.As16(), Dest: host.As16(), SourcePort: ib.UDPPort}
+	b := roce.SealManagement(flow, 0, mad.Datagram{Message: req}.Append(nil))
 	b.SourcePort = socket.LocalAddr().(*net.UDPAddr).AddrPort().Port()
 	b.Seal(b.Data, 0)
 	must(socket.WriteToUDPAddrPort(b.Data, netip.AddrPortFrom(host, ib.UDPPort)))

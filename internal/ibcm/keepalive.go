@@ -55,9 +55,37 @@ func (e *Engine) probe(now time.Time, c *Conn) {
 		err := provider.Errorf(provider.ErrDisconnected, "the peer has answered no keep-alive for %v: its process or its host has gone, or the network is down", silence)
 		e.fail(now, c, &mad.DREQ{IDs: c.ids, QPN: c.peerQPN()}, err)
 	default:
+		e.Inquire(c)
+	}
+}
+
+// Inquire asks whether the peer still knows an established connection. If not, that ends it.
+func (e *Engine) Inquire(c *Conn) {
+	if c.state == established {
 		e.send(c, c.delay(mad.AboutOther))
 	}
 }
+
+// PortClosed ends a Conn whose peer's host has said that nothing there takes RoCE.
+func (e *Engine) PortClosed(now time.Time, c *Conn) {
+	err := provider.Errorf(provider.ErrDisconnected, "UDP port 4791 of %v is closed: the peer's program has ended", c.Peer.Remote)
+	if c.state == reqSent {
+		err = provider.Errorf(provider.ErrRefused, "connection refused: UDP port 4791 of %v is closed: is the program running there?", c.Peer.Remote)
+	}
+	e.Sever(now, c, err)
+}
+
+// OfQP returns the connection of one of this end's QPs, or nil.
+func (e *Engine) OfQP(qpn provider.QPN) *Conn {
+	for _, c := range e.conns {
+		if c.namesOwnQP() && c.ownQPN() == uint32(qpn) && !c.Ended() {
+			return c
+		}
+	}
+	return nil
+}
+
+func (c *Conn) namesOwnQP() bool { return c.req != nil && (!c.passive || c.rep != nil) }
 
 // PeerID returns the peer's name for the connection, or 0 if it has given none.
 func (c *Conn) PeerID() mad.ID { return c.ids.Receiver }

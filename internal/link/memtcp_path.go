@@ -100,7 +100,7 @@ func (s *memStream) deliver() {
 	} else if reachable && (s.peer == nil || !s.peer.gone) {
 		stop(&s.silence)
 	} else {
-		s.after(&s.silence, n.Timeout, func() { s.vanish(syscall.ETIMEDOUT) })
+		s.after(&s.silence, max(n.Timeout, s.patience), func() { s.vanish(syscall.ETIMEDOUT) })
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/netip"
 	"syscall"
+	"time"
 )
 
 // memStream implements Stream.
@@ -16,6 +17,7 @@ type memStream struct {
 	interest Interest
 	handle   func()
 	queued   bool
+	patience time.Duration // beyond the network's timeout
 
 	listening bool
 	backlog   []*memStream
@@ -152,6 +154,12 @@ func (s *memStream) store(b []byte) {
 	}
 	s.inbox = append(s.inbox, b...)
 	s.written += uint64(len(b))
+}
+
+func (s *memStream) WaitAtLeast(patience time.Duration) {
+	s.net.mu.Lock()
+	defer s.net.mu.Unlock()
+	s.patience = patience
 }
 
 // Undelivered never fails, since the network times a peer that is out of reach.

@@ -1,6 +1,9 @@
 package link
 
-import "net/netip"
+import (
+	"net/netip"
+	"time"
+)
 
 // StreamNetwork opens a set of streams. While the set is watched, it calls ready, from any
 // goroutine, when Poll has something to do. ready must not block, or call the set.
@@ -53,6 +56,8 @@ type Stream interface {
 	// that host has been silent for too long, and Close then discards them. The owner must
 	// ask now and then, until there are none.
 	Undelivered() (bool, error)
+	// WaitAtLeast raises the time for which the peer's host may be silent.
+	WaitAtLeast(time.Duration)
 	// MSS returns the most that a segment now carries.
 	MSS() int
 	SetTrafficClass(uint8)

@@ -87,15 +87,23 @@ type tcpStream struct {
 	*sys.TCP
 	set      *tcpSet
 	interest Interest
+	patience time.Duration // beyond the set's timeout
 }
 
 func (t *tcpStream) Accept() (Stream, error) { return t.set.wrap(t.TCP.Accept()) }
+
+func (t *tcpStream) WaitAtLeast(patience time.Duration) {
+	if patience > t.set.timeout {
+		t.patience = patience
+		t.KeepAlive(patience)
+	}
+}
 
 func (t *tcpStream) Undelivered() (bool, error) {
 	if t.Unacknowledged() == 0 {
 		return false, nil
 	}
-	if t.Silence() < t.set.timeout {
+	if t.Silence() < max(t.set.timeout, t.patience) {
 		return true, nil
 	}
 	t.ResetOnClose()

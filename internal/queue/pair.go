@@ -50,6 +50,7 @@ type Pair struct {
 	lock   sys.Lock
 	Attr   provider.QPAttr // changed through Apply
 	Counts Counts
+	Stream Stream
 	link   Link       // set from RTR until ERROR or RESET
 	inline InlineLink // link, if it is one
 	closed bool

@@ -38,6 +38,7 @@ type manager struct {
 	ids      map[*cmID]struct{}
 	ports    map[portName]*portClaim
 	wires    map[provider.GID]*cmWire
+	knocks   map[ibcm.Peer][]*ibcm.Conn // those that wait to hear whether a peer's port is closed
 	local    localPeers
 	timer    *time.Timer
 	deadline time.Time // the timer's

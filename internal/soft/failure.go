@@ -10,6 +10,7 @@ func (q *qp) Abort(cause string) error {
 	q.Lock()
 	closed := q.Closed()
 	if !closed {
+		q.takeLastWords()
 		q.End(cause)
 	}
 	q.Unlock()

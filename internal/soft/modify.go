@@ -8,10 +8,14 @@ import (
 
 // Modify implements provider.QP.
 func (q *qp) Modify(attr provider.QPAttr, mask provider.AttrMask) error {
-	if mask&provider.AttrState != 0 && attr.State == provider.StateError && q.Path() == provider.PathRoCE {
+	failing := mask&provider.AttrState != 0 && attr.State == provider.StateError
+	if failing && q.Path() == provider.PathRoCE {
 		q.dev.wire.roce.Drain() // what has been acknowledged is not flushed
 	}
 	q.Lock()
+	if failing {
+		q.takeLastWords()
+	}
 	err := q.modify(attr, mask)
 	halted := !q.Receiving()
 	q.Unlock()

@@ -243,7 +243,8 @@ func (d *packetDoors) receive(socket sys.WildcardUDP) {
 	}
 	peer := ibcm.Peer{Local: flow.Dest, Remote: flow.Source}
 	for _, answer := range ibcm.Unserved(time.Now(), peer, datagram) {
-		burst := roce.SealManagement(peer.Local, peer.Remote, 0, answer.Append(nil))
+		back := ib.Flow{Source: peer.Local, Dest: peer.Remote, SourcePort: ib.UDPPort}
+		burst := roce.SealManagement(back, 0, answer.Append(nil))
 		socket.SendFrom(to, netip.AddrPortFrom(peer.Remote.Addr(), ib.UDPPort), burst.Data)
 	}
 }

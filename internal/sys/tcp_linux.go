@@ -72,6 +72,17 @@ func keepAlive(timeout time.Duration) (seconds, probes int) {
 	return seconds, probes
 }
 
+// KeepAlive gives an idle connection a longer timeout. Its probes stay frequent, since a host
+// that has restarted answers them with a reset.
+func (t *TCP) KeepAlive(timeout time.Duration) {
+	const usualSeconds = 15
+	seconds := int(min(max(usualSeconds, timeout/time.Second/maxProbes+1), maxProbeSeconds))
+	probes := int(min(max(1, timeout/time.Second/time.Duration(seconds)), maxProbes))
+	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, probes)
+	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, seconds)
+	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, seconds)
+}
+
 func (t *TCP) sockaddr(a netip.AddrPort) unix.Sockaddr {
 	if a.Addr().Is4() {
 		return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}

@@ -29,6 +29,7 @@ func (*TCP) MSS() int                              { return 0 }
 func (*TCP) SetTrafficClass(uint8)                 {}
 func (*TCP) Unacknowledged() int                   { return 0 }
 func (*TCP) Silence() time.Duration                { return 0 }
+func (*TCP) KeepAlive(time.Duration)               {}
 func (*TCP) ResetOnClose()                         {}
 func (*TCP) CloseWrite()                           {}
 

@@ -49,6 +49,8 @@ func (h *Host) start(pair *queue.Pair, stream link.Stream, terms terms, notify f
 	attr := pair.Attr
 	attr.State, attr.MaxReadsIn, attr.MaxReadsOut = provider.StateRTS, terms.readsIn, terms.readsOut
 	attr.Route.Dest = peer.Addr().As16()
+	stream.WaitAtLeast(pair.Stream.Patience)
+	pair.Stream.InTransit = c.inTransit
 	pair.Attach(c)
 	c.held = true
 	pair.Apply(attr)
@@ -106,6 +108,15 @@ func (c *Conn) follow(reply *wire.Frame) {
 		c.soon(func() { c.held = false })
 	}
 	c.transmit()
+}
+
+// inTransit reports whether the peer's host may lack something that is complete.
+func (c *Conn) inTransit() bool {
+	if !c.live() {
+		return true
+	}
+	pending, _ := c.stream.Undelivered()
+	return pending
 }
 
 // live reports whether the conn may still use its pair.

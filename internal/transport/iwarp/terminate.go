@@ -2,8 +2,10 @@ package iwarp
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"syscall"
 
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
@@ -155,6 +157,7 @@ func (c *Conn) end(err error) {
 // lose ends a connection whose stream has failed.
 func (c *Conn) lose(err error) {
 	c.cut = err
+	c.pair.Stream.TimedOut = errors.Is(err, syscall.ETIMEDOUT)
 	c.endWith("the connection with %s is lost: %v", c.peer, err)
 	if c.pair.Busy() {
 		c.pair.Fail(provider.StatusRetryExceeded, c.ending.Error())

@@ -73,7 +73,7 @@ func (c *Conn) tick() {
 	}
 	switch {
 	case err != nil:
-		c.lose(fmt.Errorf("%w: its host has answered nothing for %v: check the network, or set WEFT_PATIENCE", err, c.host.Timeout))
+		c.lose(fmt.Errorf("%w: its host has answered nothing for %v: check the network, or set WEFT_PATIENCE", err, max(c.host.Timeout, c.pair.Stream.Patience)))
 	case c.hunger > ticks/2:
 		c.pair.Counts[queue.DropNoReceive]++
 		c.endWith("a send from %s found no receive in %v: post receives earlier, or raise the timeout in WEFT_IWARP", c.peer, c.host.patience())

@@ -35,22 +35,20 @@ func (h *Host) OpenManagement(local provider.GID, deliver func(from provider.GID
 
 // Send sends a management datagram.
 func (m *Management) Send(to provider.GID, trafficClass uint8, mad []byte) error {
-	b := SealManagement(m.endpoint.address, to, ib.PSN(0).Add(int(m.psn.Add(1))), mad)
+	flow := ib.Flow{Source: m.endpoint.address, Dest: to, SourcePort: ib.UDPPort}
+	b := SealManagement(flow, ib.PSN(0).Add(int(m.psn.Add(1))), mad)
 	b.TrafficClass = trafficClass
 	return m.endpoint.socket.Send(b)
 }
 
 // SealManagement makes the packet of a management datagram.
-func SealManagement(from, to provider.GID, psn ib.PSN, mad []byte) *link.Burst {
+func SealManagement(flow ib.Flow, psn ib.PSN, mad []byte) *link.Burst {
 	p := ib.Packet{
 		Opcode: ib.SendOnly.In(ib.UD), PKey: ib.DefaultPKey, DestQPN: ib.ManagementQPN, PSN: psn,
 		QKey: ib.ManagementQKey, SrcQPN: ib.ManagementQPN,
 	}
 	size := p.Opcode.PacketSize(len(mad))
-	b := &link.Burst{
-		Flow:     ib.Flow{Source: from, Dest: to, SourcePort: ib.UDPPort},
-		HopLimit: defaultHopLimit, Segment: size, Data: make([]byte, size),
-	}
+	b := &link.Burst{Flow: flow, HopLimit: defaultHopLimit, Segment: size, Data: make([]byte, size)}
 	copy(p.Put(b.Data, len(mad)), mad)
 	b.Seal(b.Data, 0)
 	return b

@@ -120,7 +120,7 @@ func (c *Conn) patience() time.Duration {
 	if attr.Timeout == 0 {
 		return Never
 	}
-	return max(attr.Timeout.Duration()*time.Duration(attr.Retries+1), leastPatience, c.host.Patience)
+	return max(attr.Timeout.Duration()*time.Duration(attr.Retries+1), leastPatience, c.host.Patience, c.pair.Stream.Patience)
 }
 
 func (c *Conn) timeOut() {
@@ -142,8 +142,15 @@ func (c *Conn) timeOut() {
 	}
 	c.timeouts++
 	if c.silence >= c.patience() && !c.mayBeStalled() {
+		c.pair.Stream.TimedOut = true
 		c.pair.Fail(provider.StatusRetryExceeded, c.diagnosis())
 		return
+	}
+	if doubt := c.pair.Stream.Doubt; doubt != nil {
+		if hush := doubt(c.silence); hush > 0 {
+			c.retryAt, c.retryIn = c.now+hush, hush
+			return
+		}
 	}
 	if c.silence >= c.patience()/4 {
 		c.sound()

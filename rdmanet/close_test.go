@@ -3,8 +3,12 @@ package rdmanet
 import (
 	"bytes"
 	"io"
+	"net"
+	"os"
+	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/weft/weft/verbs"
 	"github.com/weft/weft/verbstest"
@@ -61,9 +65,81 @@ func TestCloseReportsASilentPeer(t *testing.T) {
 			client, _ := w.pair(t)
 			host.Crash()
 			must(client.Write([]byte("lost")))
-			if client.Close() == nil {
-				t.Errorf("on %v, closing succeeded", transport)
-			}
+			want(t, client.Close(), syscall.ETIMEDOUT)
 		})
 	}
+}
+
+func TestCloseAfterAFailureReportsLostData(t *testing.T) {
+	eachTransport(t, func(t *testing.T, s scene) {
+		s.cut()
+		must(s.client.Write([]byte("lost")))
+		_, err := s.client.Read(make([]byte, 1))
+		want(t, err, syscall.ETIMEDOUT)
+		want(t, s.client.Close(), syscall.ETIMEDOUT)
+	})
+}
+
+func TestCloseAfterThePeersReportsLostData(t *testing.T) {
+	eachTransport(t, func(t *testing.T, s scene) {
+		want(t, s.server.Close(), nil)
+		time.Sleep(time.Second)
+		if _, err := s.client.Write([]byte("lost")); err == nil && s.client.Close() == nil {
+			t.Error("Write and Close succeeded")
+		}
+	})
+}
+
+func TestCloseSucceedsAfterAnExchange(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w world) {
+		l := w.listen(t)
+		for turn := range 20 {
+			client, server := w.connect(t, l)
+			must(client.Write([]byte("ask")))
+			must(io.ReadFull(server, make([]byte, 3)))
+			must(server.Write([]byte("reply")))
+			closed := make(chan error)
+			go func() { closed <- server.Close() }()
+			must(io.ReadFull(client, make([]byte, 5)))
+			if turn%2 == 0 {
+				must(io.ReadAll(client))
+				time.Sleep(time.Millisecond)
+			}
+			want(t, client.Close(), nil)
+			want(t, <-closed, nil)
+		}
+	})
+}
+
+func TestLingeringCloseCanBeEnded(t *testing.T) {
+	for name, end := range map[string]func(*Conn){
+		"deadline":       func(c *Conn) { c.SetDeadline(time.Now().Add(time.Second)) },
+		"later deadline": func(c *Conn) { time.AfterFunc(time.Second, func() { c.SetDeadline(time.Now()) }) },
+		"second Close":   func(c *Conn) { time.AfterFunc(time.Second, func() { c.Close() }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachTransport(t, func(t *testing.T, s scene) {
+				s.cut()
+				must(s.client.Write([]byte("late")))
+				end(s.client)
+				began := time.Now()
+				want(t, s.client.Close(), os.ErrDeadlineExceeded)
+				took(t, began, time.Second, 2*time.Second)
+				want(t, s.client.Close(), net.ErrClosed)
+				s.fabric.Heal()
+				receives(t, s.server, []byte("late"))
+			})
+		})
+	}
+}
+
+// crypto/tls closes so.
+func TestCloseAfterAnUnfeltDeadline(t *testing.T) {
+	eachTransport(t, func(t *testing.T, s scene) {
+		s.cut()
+		time.AfterFunc(5*time.Second, s.fabric.Heal)
+		must(s.client.Write([]byte("bye")))
+		s.client.SetWriteDeadline(time.Now())
+		want(t, s.client.Close(), nil)
+	})
 }

@@ -1,7 +1,7 @@
 package rdmanet
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -10,27 +10,26 @@ import (
 	"time"
 
 	"github.com/weft/weft/cm"
+	"github.com/weft/weft/internal/netlike"
+	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/verbs"
 )
 
 const (
 	network = "rdma"
-	// linger bounds how long Close waits for the peer's device to take what was written.
-	linger = 10 * time.Second
 	// idleTime is how long a connection is silent before it asks whether its peer lives.
 	idleTime = 15 * time.Second
+	// localIdleTime is that for a peer on this host, whose death must show within a second.
+	localIdleTime = 500 * time.Millisecond
 )
 
-var (
-	errNoHandle = fmt.Errorf("rdmanet: the handle is nil or zero: %w", syscall.EINVAL)
-	errNotTaken = fmt.Errorf("the peer has not taken the last data in %v: %w", linger, syscall.ETIMEDOUT)
-)
+var errNoHandle = fmt.Errorf("rdmanet: the handle is nil or zero: %w", syscall.EINVAL)
 
 // Conn is a [net.Conn]. Its errors are those of package net: a [*net.OpError] that matches
-// [net.ErrClosed], os.ErrDeadlineExceeded, syscall.EPIPE, syscall.ECONNRESET, or for a
-// peer that breaks the protocol syscall.EPROTO.
+// [net.ErrClosed], os.ErrDeadlineExceeded, syscall.EPIPE, syscall.ECONNRESET, syscall.ETIMEDOUT,
+// or for a peer that breaks the protocol syscall.EPROTO.
 //
-// It must be closed: unlike a socket's, its unsent data does not outlive the process.
+// It must be closed: unlike a socket's, data for another host may not outlive the process.
 type Conn struct {
 	link          *cm.Conn
 	cq            *verbs.CQ
@@ -38,19 +37,22 @@ type Conn struct {
 	local, remote *net.TCPAddr
 	path          verbs.Path
 	order         byteOrder // the peer's
-
-	reading, writing sync.Mutex // let in one caller each, and come before mu
+	sameHost      bool
+	streamer      provider.Streamer // nil on a kernel device
+	floor         time.Duration     // WEFT_PATIENCE
 
 	mu  sync.Mutex
 	in  receiver
 	out sender
 	waiting
-	readBy, writeBy deadline
-	idle            *time.Timer
-	err             error // why it has failed
-	peerClosed      bool
-	closed          bool
-	holders         int // Close, and a reader that is using the ring; the last releases the link
+	reading, writing bool // a call has its turn
+	readBy, writeBy  deadline
+	idle             *time.Timer
+	err              error // why it has failed
+	peerClosed       bool
+	closed           bool
+	lingering        bool // Close has not returned
+	holders          int  // Close, and a reader that is using the ring; the last releases the link
 }
 
 func (c *Conn) made() bool { return c != nil && c.link != nil }
@@ -59,7 +61,7 @@ func (c *Conn) opError(op string, err error) error {
 	if err == nil || err == io.EOF {
 		return err
 	}
-	return &net.OpError{Op: op, Net: network, Source: c.local, Addr: c.remote, Err: err}
+	return &net.OpError{Op: op, Net: network, Source: c.local, Addr: c.remote, Err: netlike.Cause(err)}
 }
 
 // LocalAddr returns this end's address, as a [*net.TCPAddr].
@@ -105,72 +107,10 @@ func (c *Conn) CloseWrite() error {
 	return c.opError("close", c.err)
 }
 
-// Close wakes blocked calls, and waits until the peer's device has all that was written,
-// for 10 seconds at most. That does not depend on the peer's reading. If the peer stays
-// silent, data may be lost, and Close fails.
-func (c *Conn) Close() error {
-	if !c.made() {
-		return errNoHandle
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return c.opError("close", net.ErrClosed)
-	}
-	c.closed = true
-	c.holders++
-	c.interrupt()
-	err := c.farewell()
-	c.readBy.stop()
-	c.writeBy.stop()
-	if c.idle != nil {
-		c.idle.Stop()
-	}
-	c.release()
-	return c.opError("close", err)
-}
-
-func (c *Conn) farewell() error {
-	over := func() bool { return c.err != nil || c.peerClosed }
-	if over() {
-		return nil
-	}
-	var by deadline
-	began := time.Now()
-	by.set(c, began.Add(linger))
-	defer by.stop()
-	for c.post(disconnect, verbs.SendWR{}, true); !over() && c.out.completed != c.out.posted; c.wait() {
-		if by.passed {
-			return errNotTaken
-		}
-	}
-	switch {
-	case c.peerClosed:
-	case c.err != nil && time.Since(began) > ackTimeout:
-		return c.err // the retries ran out; a prompt failure is a peer that has left by itself
-	case c.err == nil && c.out.iwarp:
-		return c.drain(began.Add(linger))
-	}
-	return nil
-}
-
-// drain waits for the peer to end its half of the TCP connection. On iWARP, what is complete
-// may still be in this host's socket, and once the process is gone the peer's next grant
-// would reset that. It unlocks mu meanwhile.
-func (c *Conn) drain(by time.Time) error {
-	c.mu.Unlock()
-	defer c.mu.Lock()
-	ctx, cancel := context.WithDeadline(context.Background(), by)
-	defer cancel()
-	if c.link.Disconnect(ctx); !time.Now().Before(by) { // the device may give up at the same time
-		return errNotTaken
-	}
-	return nil
-}
-
 // release ends a hold. It may unlock mu for a while.
 func (c *Conn) release() {
-	if c.holders--; c.holders == 0 && c.closed {
+	c.holders--
+	if c.holders == 0 && c.closed {
 		c.mu.Unlock()
 		defer c.mu.Lock()
 		c.link.Close()
@@ -191,25 +131,44 @@ func (c *Conn) lose(cause error) {
 	if c.err != nil {
 		return
 	}
-	if ended := c.link.Err(); ended != nil {
+	class := error(syscall.ECONNRESET)
+	if c.timedOut(cause) {
+		class = syscall.ETIMEDOUT
+	} else if ended := c.link.Err(); ended != nil {
 		cause = ended
 	}
-	c.fail(fmt.Errorf("%w (%v)", syscall.ECONNRESET, cause))
+	if errors.Is(cause, verbs.ErrClosed) {
+		class = net.ErrClosed
+	}
+	c.fail(fmt.Errorf("%w (%v)", class, cause))
 }
 
-// keepAlive sends an empty write after a silence. If the peer is gone, that fails.
+func (c *Conn) timedOut(cause error) bool {
+	if c.streamer != nil {
+		return c.streamer.TimedOut()
+	}
+	return errors.Is(cause, verbs.StatusRetryExceeded)
+}
+
+// probe sends an empty write, whose completion tells of all before it.
+func (c *Conn) probe() { c.submit(true, verbs.SendWR{Op: verbs.OpWrite, Remote: c.in.table}) }
+
+// keepAlive probes after a silence. If the peer is gone, that fails.
 func (c *Conn) keepAlive() {
-	seen := c.out.posted
-	c.idle = time.AfterFunc(idleTime, func() {
+	period := idleTime
+	if c.sameHost && c.streamer != nil {
+		period = localIdleTime
+	}
+	c.idle = time.AfterFunc(period, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.catchUp(); c.closed || c.err != nil || c.peerClosed {
+		c.catchUp()
+		if c.closed || c.err != nil || c.peerClosed {
 			return
 		}
-		if seen == c.out.posted && c.out.room() > controlRoom {
-			c.submit(true, verbs.SendWR{Op: verbs.OpWrite, Remote: c.in.table})
+		if s := &c.out; !s.awaitsSignal() && s.room() > controlRoom {
+			c.probe()
 		}
-		seen = c.out.posted
-		c.idle.Reset(idleTime)
+		c.idle.Reset(period)
 	})
 }

@@ -14,12 +14,12 @@ import (
 	"syscall"
 	"testing"
 	"testing/fstest"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/net/nettest"
 
 	"github.com/weft/weft/cm"
+	"github.com/weft/weft/test/likenet"
 	"github.com/weft/weft/verbs"
 	"github.com/weft/weft/verbstest"
 )
@@ -31,6 +31,13 @@ func TestConn(t *testing.T) {
 			client, server := w.connect(t, l)
 			return client, server, func() { client.Close(); server.Close() }, nil
 		})
+	})
+}
+
+func TestLikeNet(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w world) {
+		listen := func(address string) (net.Listener, error) { return Listen(t.Context(), address, w.server...) }
+		likenet.Streams{Listen: listen, Dial: w.dial, Address: w.host + ":0"}.Check(t)
 	})
 }
 
@@ -197,24 +204,6 @@ func TestHTTP(t *testing.T) {
 			server.Close()
 		}
 	})
-}
-
-func TestSilentDeath(t *testing.T) {
-	for _, transport := range []verbs.Transport{verbs.TransportRoCE, verbs.TransportIWARP} {
-		synctest.Test(t, func(t *testing.T) {
-			w, host := simulate(t, verbstest.Config{Transport: transport})
-			client, server := w.pair(t)
-			time.Sleep(time.Hour) // keep-alives must not fill a queue
-			must(server.Write([]byte("last")))
-			time.Sleep(time.Second)
-			host.Crash()
-			start := time.Now()
-			got, err := io.ReadAll(client)
-			if want(t, err, syscall.ECONNRESET); string(got) != "last" || time.Since(start) > 40*time.Second {
-				t.Errorf("got %q, and the error after %v", got, time.Since(start))
-			}
-		})
-	}
 }
 
 func TestForeignPeer(t *testing.T) {

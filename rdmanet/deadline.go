@@ -10,10 +10,12 @@ type deadline struct {
 	when   time.Time
 	timer  *time.Timer
 	passed bool
+	felt   bool // a call has failed by it
 }
 
 func (d *deadline) set(c *Conn, when time.Time) {
-	if d.when, d.passed = when, false; when.IsZero() {
+	*d = deadline{when: when, timer: d.timer}
+	if when.IsZero() {
 		d.stop()
 		return
 	}
@@ -27,13 +29,16 @@ func (d *deadline) set(c *Conn, when time.Time) {
 		d.timer = time.AfterFunc(left, func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			d.set(c, d.when) // which may have moved meanwhile
+			if !d.passed {
+				d.set(c, d.when) // which may have moved meanwhile
+			}
 		})
 	}
 }
 
 func (d *deadline) stop() {
-	if d.when = (time.Time{}); d.timer != nil {
+	d.when = time.Time{}
+	if d.timer != nil {
 		d.timer.Stop()
 	}
 }
@@ -45,7 +50,8 @@ func (c *Conn) SetDeadline(t time.Time) error { return c.setDeadlines(t, true, t
 // means never.
 func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadlines(t, true, false) }
 
-// SetWriteDeadline does the same for writes. The stream stays usable after one that is cut short.
+// SetWriteDeadline does the same for writes, and for a [Conn.Close] that waits. The stream stays
+// usable after a write that is cut short.
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadlines(t, false, true) }
 
 func (c *Conn) setDeadlines(t time.Time, read, write bool) error {
@@ -54,6 +60,10 @@ func (c *Conn) setDeadlines(t time.Time, read, write bool) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.lingering && write {
+		c.writeBy.set(c, t)
+		return nil
+	}
 	if c.closed {
 		return c.opError("set", net.ErrClosed)
 	}

@@ -7,7 +7,9 @@ import (
 	"io"
 	"net"
 	"os/exec"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
@@ -63,4 +65,75 @@ func TestFallback(t *testing.T) {
 			echoes(t, client, noise(100_000))
 		})
 	}
+}
+
+// onAnotherHost gives test a server with an address of its own, and a connection to it over RoCE.
+// start runs one more server there.
+func onAnotherHost(t *testing.T, address string, test func(c *Conn, kill func(), start func(address string) func())) {
+	netns.Run(t, func() {
+		peer := netns.NewPeer("near", "far")
+		defer netns.IP("link del near")
+		netns.IP("addr add 10.7.0.1/24 dev near")
+		peer.Do(func() { netns.IP("addr add 10.7.0.2/24 dev far") })
+		start := func(address string) (kill func()) {
+			server := netns.Self(envServer + "=" + address)
+			out := must(server.StdoutPipe())
+			peer.Do(func() { want(t, server.Start(), nil) })
+			firstLine(out)
+			return func() { server.Process.Kill(); server.Wait() }
+		}
+		kill := start(address)
+		defer kill()
+		c := must(Dial(t.Context(), "10.7.0.2:7471", WithTransport(verbs.TransportRoCE)))
+		defer c.Close()
+		c.SetDeadline(time.Now().Add(10 * time.Second))
+		roundTrip(c, noise(100))
+		test(c, kill, start)
+	})
+}
+
+func wantReset(t *testing.T, c *Conn) {
+	t.Helper()
+	c.Write(noise(100))
+	_, err := c.Read(make([]byte, 1))
+	want(t, err, syscall.ECONNRESET)
+}
+
+func TestClosedPort(t *testing.T) {
+	onAnotherHost(t, "10.7.0.2:7471", func(c *Conn, kill func(), _ func(string) func()) {
+		kill()
+		wantReset(t, c)
+	})
+}
+
+func TestDialToAClosedPort(t *testing.T) {
+	onAnotherHost(t, "10.7.0.2:7471", func(c *Conn, kill func(), _ func(string) func()) {
+		want(t, c.Close(), nil)
+		time.Sleep(100 * time.Millisecond) // for the disconnect, whose repeats would use up the ICMP errors
+		kill()
+		_, err := Dial(t.Context(), "10.7.0.2:7471", WithTransport(verbs.TransportRoCE))
+		want(t, err, syscall.ECONNREFUSED)
+	})
+}
+
+func TestRestartedProcess(t *testing.T) {
+	for name, address := range map[string]string{"address": "10.7.0.2:7471", "wildcard": ":7471"} {
+		t.Run(name, func(t *testing.T) {
+			onAnotherHost(t, address, func(c *Conn, kill func(), start func(string) func()) {
+				kill()
+				defer start(address)()
+				wantReset(t, c)
+			})
+		})
+	}
+}
+
+// Other processes keep UDP port 4791 open.
+func TestDeathBesideOtherProcesses(t *testing.T) {
+	onAnotherHost(t, "10.7.0.2:7471", func(c *Conn, kill func(), start func(string) func()) {
+		defer start("10.7.0.2:7472")()
+		defer start("10.7.0.2:7473")()
+		kill()
+		wantReset(t, c)
+	})
 }

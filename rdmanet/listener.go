@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/weft/weft/cm"
+	"github.com/weft/weft/internal/netlike"
 	"github.com/weft/weft/verbs"
 )
 
@@ -24,6 +27,7 @@ type Listener struct {
 	standing atomic.Int32
 	closed   atomic.Bool
 	workers  sync.WaitGroup
+	acceptBy acceptDeadline
 }
 
 const (
@@ -40,10 +44,13 @@ func Listen(ctx context.Context, address string, options ...Option) (*Listener, 
 	config, err := configure(options)
 	l := &Listener{config: config, accepted: make(chan *Conn)}
 	if err == nil {
+		address, err = numeric(ctx, address)
+	}
+	if err == nil {
 		err = l.bind(ctx, address)
 	}
 	if err != nil {
-		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
+		return nil, &net.OpError{Op: "listen", Net: network, Addr: literal(address), Err: netlike.Cause(err)}
 	}
 	l.ctx, l.end = context.WithCancelCause(context.Background())
 	l.standing.Store(int32(len(l.links)))
@@ -125,7 +132,7 @@ func (l *Listener) admit(request *cm.Request) {
 	}
 	var c *Conn
 	if _, err = request.Accept(l.ctx, cm.WithPrepare(func(link *cm.Conn) (err error) {
-		c, err = prepare(link, l.config.window)
+		c, err = prepare(link, l.config)
 		return err
 	})); err != nil {
 		return
@@ -143,12 +150,37 @@ func (l *Listener) Accept() (net.Conn, error) {
 	if l == nil || l.ctx == nil {
 		return nil, errNoHandle
 	}
-	select {
-	case c := <-l.accepted:
-		return c, nil
-	case <-l.ctx.Done():
-		return nil, &net.OpError{Op: "accept", Net: network, Addr: l.Addr(), Err: context.Cause(l.ctx)}
+	for l.ctx.Err() == nil {
+		passed, due, moved := l.acceptBy.watch()
+		if passed {
+			return nil, l.opError("accept", os.ErrDeadlineExceeded)
+		}
+		select {
+		case c := <-l.accepted:
+			return c, nil
+		case <-l.ctx.Done():
+		case <-due:
+		case <-moved:
+		}
 	}
+	return nil, l.opError("accept", context.Cause(l.ctx))
+}
+
+func (l *Listener) opError(op string, err error) error {
+	return &net.OpError{Op: op, Net: network, Addr: l.Addr(), Err: netlike.Cause(err)}
+}
+
+// SetDeadline makes [Listener.Accept] fail from then on, also if it is waiting. The zero time
+// means never.
+func (l *Listener) SetDeadline(t time.Time) error {
+	if l == nil || l.ctx == nil {
+		return errNoHandle
+	}
+	if l.closed.Load() {
+		return l.opError("set", net.ErrClosed)
+	}
+	l.acceptBy.set(t)
+	return nil
 }
 
 // Addr returns the address that the listener has, as a [*net.TCPAddr].
@@ -166,7 +198,7 @@ func (l *Listener) Close() error {
 		return errNoHandle
 	}
 	if l.closed.Swap(true) {
-		return &net.OpError{Op: "close", Net: network, Addr: l.Addr(), Err: net.ErrClosed}
+		return l.opError("close", net.ErrClosed)
 	}
 	l.end(net.ErrClosed)
 	l.workers.Wait()

@@ -15,6 +15,7 @@ type Option struct{ apply func(*config) }
 type config struct {
 	chosen []cm.Option // the device or the transport
 	window int
+	floor  time.Duration // WEFT_PATIENCE
 }
 
 const (
@@ -54,20 +55,30 @@ func configure(options []Option) (config, error) {
 		return c, fmt.Errorf("a window of %d bytes is not between %d and %d: %w", c.window, minWindow, maxWindow, verbs.ErrInvalid)
 	}
 	c.window -= c.window % windowUnit
-	return c, nil
+	var err error
+	c.floor, err = devices.Patience()
+	return c, err
 }
 
 // free reports whether this package may choose the transport.
 func (c config) free() bool { return len(c.chosen) == 0 && devices.Preferred() == "" }
 
-// ackTimeout, with the 7 retries, bears a peer that is silent for 8 seconds.
-const ackTimeout = time.Second
+const (
+	// patience is how long a peer may be silent: as long as Linux's TCP retries.
+	patience = 15*time.Minute + 30*time.Second
+	// ackTimeout is how long a NIC, at either end, takes to repair the loss of a last packet. With
+	// the 7 retries it bears 8 seconds of silence. Software devices have timers of their own.
+	ackTimeout = time.Second
+	// longestAckTimeout is below the most that a QP takes.
+	longestAckTimeout = 2 * time.Hour
+)
 
 // options are those of every connection.
 func (c config) options(more ...cm.Option) []cm.Option {
+	timeout := min(max(ackTimeout, c.floor/8), longestAckTimeout)
 	return append(append([]cm.Option{
 		cm.WithQPConfig(verbs.QPConfig{SendDepth: sendDepth, RecvDepth: recvDepth, MaxSendSGE: 1, MaxRecvSGE: 1}),
 		cm.WithOneCQ(),
-		cm.WithTuning(cm.Tuning{Timeout: ackTimeout, MaxReads: 1}), // iWARP may connect with a read
+		cm.WithTuning(cm.Tuning{Timeout: timeout, MaxReads: 1}), // iWARP may connect with a read, and closes with one
 	}, c.chosen...), more...)
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,14 +18,15 @@ import (
 )
 
 const (
-	envServer = "WEFT_RDMANET_TEST_SERVER"
-	envSendTo = "WEFT_RDMANET_TEST_SEND_TO"
-	lastWords = 2 << 20
+	envServer  = "WEFT_RDMANET_TEST_SERVER"
+	envSendTo  = "WEFT_RDMANET_TEST_SEND_TO"
+	envAbandon = "WEFT_RDMANET_TEST_ABANDON"
+	lastWords  = 2 << 20
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(envServer) != "" {
-		l := must(Listen(expired, "127.0.0.1:0"))
+	if address := os.Getenv(envServer); address != "" {
+		l := must(Listen(expired, address))
 		fmt.Println(l.Addr())
 		for {
 			go echo(must(l.Accept()))
@@ -37,6 +39,11 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 		return
+	}
+	if address := os.Getenv(envAbandon); address != "" {
+		data := noise(must(strconv.Atoi(os.Args[1])))
+		must(must(Dial(context.Background(), address)).Write(data))
+		syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	}
 	netns.Main(m)
 }
@@ -56,13 +63,17 @@ func eachServer(t *testing.T, test func(t *testing.T, address string, server *os
 	for _, path := range paths {
 		t.Run(string(path), func(t *testing.T) {
 			worlds[string(path)](t)
-			cmd := netns.Self(envServer + "=1")
+			cmd := netns.Self(envServer + "=127.0.0.1:0")
 			out := must(cmd.StdoutPipe())
 			want(t, cmd.Start(), nil)
 			t.Cleanup(func() { cmd.Process.Kill(); cmd.Wait() })
-			test(t, strings.TrimSpace(must(bufio.NewReader(out).ReadString('\n'))), cmd.Process)
+			test(t, firstLine(out), cmd.Process)
 		})
 	}
+}
+
+func firstLine(r io.Reader) string {
+	return strings.TrimSpace(must(bufio.NewReader(r).ReadString('\n')))
 }
 
 func roundTrip(c *Conn, message []byte) {
@@ -70,7 +81,6 @@ func roundTrip(c *Conn, message []byte) {
 	must(io.ReadFull(c, message))
 }
 
-// TestSilentDeath has the wire, where this takes half a minute.
 func TestKilledPeer(t *testing.T) {
 	eachServer(t, func(t *testing.T, address string, server *os.Process) {
 		c := must(Dial(t.Context(), address))
@@ -79,7 +89,7 @@ func TestKilledPeer(t *testing.T) {
 		server.Kill()
 		_, err := c.Read(make([]byte, 1))
 		want(t, err, syscall.ECONNRESET)
-	}, verbs.PathShm, verbs.PathIWARP)
+	}, localPaths...)
 }
 
 func TestNoAllocation(t *testing.T) {

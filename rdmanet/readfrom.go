@@ -13,7 +13,7 @@ func (c *Conn) ReadFrom(r io.Reader) (int64, error) {
 	if !c.made() {
 		return 0, errNoHandle
 	}
-	if mayWait(r) { // it would hold up other writes, past their deadline and past Close
+	if mayWait(r) { // it would hold up other writes
 		return io.Copy(struct{ io.Writer }{c}, struct{ io.Reader }{r})
 	}
 	return c.readInPlace(r)
@@ -34,29 +34,40 @@ func mayWait(r io.Reader) bool {
 }
 
 func (c *Conn) readInPlace(r io.Reader) (total int64, err error) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.enter(&c.writing, &c.writeBy); err != nil {
+		return 0, c.opError("write", err)
+	}
+	defer c.leave(&c.writing)
 	for {
 		room, err := c.awaitStaging()
 		if err != nil {
 			return total, c.opError("write", err)
 		}
-		n, readErr := r.Read(room)
+		n, readErr := c.fill(room, r)
 		n, err = c.write(room[:n])
-		switch total += int64(n); {
+		total += int64(n)
+		switch {
 		case err != nil:
-			return total, err
+			return total, c.opError("write", err)
 		case readErr == io.EOF:
-			return total, nil
+			return total, c.opError("write", c.handOver())
 		case readErr != nil:
+			c.handOver() // the reader's error comes first
 			return total, readErr
 		}
 	}
 }
 
+// fill unlocks mu meanwhile.
+func (c *Conn) fill(room []byte, r io.Reader) (int, error) {
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	return r.Read(room)
+}
+
 func (c *Conn) awaitStaging() ([]byte, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	for ; ; c.wait() {
 		err := c.writable()
 		if _, room := c.out.free(); err != nil || len(room) > 0 {

@@ -2,8 +2,6 @@ package rdmanet
 
 import (
 	"io"
-	"net"
-	"os"
 
 	"github.com/weft/weft/verbs"
 )
@@ -60,7 +58,7 @@ func (c *Conn) receive(wc *verbs.WC) {
 		r.arrived += offset(value)
 		r.messages++
 	case m&kindMask == kindCredits:
-		c.out.limit = sequence(value)
+		c.out.limit, c.out.finalLimit = sequence(value), value&finalCredits != 0
 	case m == disconnect:
 		r.shut, c.peerClosed = true, true
 	case m == shutdown:
@@ -84,20 +82,16 @@ func (c *Conn) grant() {
 			return
 		}
 		r.granted = r.messages
-		c.post(kindCredits|message(r.granted+credits), wr, false)
+		c.post(kindCredits|message(r.granted+credits), wr, c.out.posted == 0) // see sender.opened
 	}
 }
 
-// peek waits for data, and lends up to most bytes of it until advance.
+// peek waits for data, and lends up to most bytes of it until advance. It unlocks mu meanwhile.
 func (c *Conn) peek(most int) ([]byte, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	for r := &c.in; ; c.wait() {
-		switch {
-		case c.closed:
-			return nil, net.ErrClosed
-		case c.readBy.passed:
-			return nil, os.ErrDeadlineExceeded
+		switch err := c.expiry(&c.readBy); {
+		case err != nil:
+			return nil, err
 		case r.arrived > r.read || most == 0:
 			c.holders++
 			data := r.ring[r.position(r.read):]
@@ -110,14 +104,10 @@ func (c *Conn) peek(most int) ([]byte, error) {
 	}
 }
 
-// advance reports whether more has arrived.
-func (c *Conn) advance(n int) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (c *Conn) advance(n int) {
 	c.in.read += offset(n)
 	c.grant()
 	c.release()
-	return c.in.arrived > c.in.read
 }
 
 // Read reads what has arrived, or waits for it. It polls briefly before it sleeps.
@@ -125,20 +115,31 @@ func (c *Conn) Read(p []byte) (n int, err error) {
 	if !c.made() {
 		return 0, errNoHandle
 	}
-	c.reading.Lock()
-	defer c.reading.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.enter(&c.reading, &c.readBy); err != nil {
+		return 0, c.opError("read", err)
+	}
+	defer c.leave(&c.reading)
 	// One offer at a time, so that the peer fills it again while the rest is copied.
-	for more := true; more; {
+	for more := true; more; more = c.in.arrived > c.in.read && n < len(p) {
 		data, err := c.peek(min(len(p)-n, c.in.unit))
 		if err != nil && n == 0 {
 			return 0, c.opError("read", err)
 		} else if err != nil {
 			break
 		}
-		n += copy(p[n:], data)
-		more = c.advance(len(data)) && n < len(p)
+		n += c.copyOut(p[n:], data)
+		c.advance(len(data))
 	}
 	return n, nil
+}
+
+// copyOut unlocks mu meanwhile.
+func (c *Conn) copyOut(p, data []byte) int {
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	return copy(p, data)
 }
 
 // WriteTo writes to w until the peer's half ends, straight from where the data arrives.
@@ -146,25 +147,34 @@ func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
 	if !c.made() {
 		return 0, errNoHandle
 	}
-	c.reading.Lock()
-	defer c.reading.Unlock()
-	for err == nil {
-		var data []byte
-		if data, err = c.peek(c.in.unit); err == io.EOF {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.enter(&c.reading, &c.readBy); err != nil {
+		return 0, c.opError("read", err)
+	}
+	defer c.leave(&c.reading)
+	for {
+		data, err := c.peek(c.in.unit)
+		if err == io.EOF {
 			return total, nil
 		} else if err != nil {
 			return total, c.opError("read", err)
 		}
-		var n int
-		n, err = c.lend(w, data)
+		n, err := c.lend(w, data)
 		total += int64(n)
+		if err != nil {
+			return total, err
+		}
 	}
-	return total, err
 }
 
-// lend advances even if w panics.
+// lend unlocks mu meanwhile, and advances even if w panics.
 func (c *Conn) lend(w io.Writer, data []byte) (n int, err error) {
-	defer func() { c.advance(n) }()
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		c.advance(n)
+	}()
 	written, err := w.Write(data)
 	if err == nil && written != len(data) {
 		err = io.ErrShortWrite

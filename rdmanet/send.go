@@ -1,8 +1,6 @@
 package rdmanet
 
 import (
-	"net"
-	"os"
 	"syscall"
 
 	"github.com/weft/weft/internal/provider"
@@ -17,6 +15,10 @@ type sender struct {
 	iwarp  bool
 	inline int
 	shut   bool
+	// opened is false in shared memory until a request has completed. Only then would the peer
+	// find the next ones after this process's death.
+	opened bool
+	failed bool // a request has, so completed is final
 
 	target    verbs.RemoteBuffer // the rest of the offer that is being filled
 	table     verbs.SGE          // holds the next ones
@@ -29,6 +31,8 @@ type sender struct {
 	staged, freed, stagedSignal  offset
 	posted, completed, signalled count
 	word                         [messageSize]byte
+
+	receipts
 }
 
 // count counts requests, and wraps.
@@ -36,8 +40,8 @@ type count uint32
 
 const (
 	requestsPerMessage = 2 // on iWARP
-	// The send queue keeps room for the two messages that end a stream, and data leaves more for grants.
-	closingRoom = 2
+	// The send queue keeps room for the requests that end a stream, and data leaves more for grants.
+	closingRoom = 4
 	controlRoom = closingRoom + 2*offers*requestsPerMessage
 	signalEvery = sendDepth / 4
 	// maxPlaced is the most that one message carries in shared memory, where the reader
@@ -47,10 +51,23 @@ const (
 
 func (s *sender) room() int { return sendDepth - int(s.posted-s.completed) }
 
+// awaitsSignal reports whether a completion is still to come.
+func (s *sender) awaitsSignal() bool { return s.posted-s.signalled < s.posted-s.completed }
+
 // retire takes a completion, whose ID says how far the queue and the staging ring have come.
-func (s *sender) retire(id uint64) {
-	s.completed = count(id >> 32)
-	s.freed += offset(uint32(id) - uint32(s.freed))
+func (s *sender) retire(wc *verbs.WC) {
+	upTo := count(wc.ID >> 32)
+	switch {
+	case s.failed:
+	case wc.Status != verbs.StatusSuccess: // those before the first failure have succeeded
+		s.completed, s.failed = upTo-1, true
+	default:
+		s.completed, s.opened = upTo, true
+		s.freed += offset(uint32(wc.ID) - uint32(s.freed))
+		if wc.Op == verbs.OpRead {
+			s.confirmed = true
+		}
+	}
 }
 
 // free returns the staging room that lies in one piece.
@@ -101,22 +118,29 @@ func (c *Conn) post(m message, wr verbs.SendWR, signal bool) {
 // submit signals often enough that whoever lacks room has a completion to wait for.
 func (c *Conn) submit(signal bool, wrs ...verbs.SendWR) {
 	s, last := &c.out, &wrs[len(wrs)-1]
-	s.posted += count(len(wrs))
+	for i := range wrs {
+		s.posted++
+		wrs[i].ID = uint64(s.posted)<<32 | uint64(uint32(s.staged))
+	}
 	if signal || s.posted-s.signalled >= signalEvery || int(s.staged-s.stagedSignal) >= s.staging.Length/4 {
 		s.signalled, s.stagedSignal = s.posted, s.staged
-		last.ID = uint64(s.posted)<<32 | uint64(uint32(s.staged))
 	} else {
 		last.Flags = verbs.FlagUnsignaled
 	}
 	if _, err := s.qp.PostSend(wrs...); err != nil {
+		s.failed = true
 		c.lose(err)
 	}
+}
+
+func (s *sender) mayPost() bool {
+	return s.opened && s.limit-s.messages > s.reserve && s.room() >= controlRoom+requestsPerMessage
 }
 
 // push sends the start of p if it can, and returns how much.
 func (c *Conn) push(p []byte) int {
 	s := &c.out
-	if s.limit-s.messages <= s.reserve || s.room() < controlRoom+requestsPerMessage || !s.aim() {
+	if !s.mayPost() || !s.aim() {
 		return 0
 	}
 	p = p[:min(len(p), s.target.Length)]
@@ -141,16 +165,14 @@ func (c *Conn) push(p []byte) int {
 	s.messages++
 	s.target.Addr, s.target.Length = s.target.Addr+uint64(len(p)), s.target.Length-len(p)
 	c.post(kindData|message(len(p)), wr, false)
+	s.lastData, s.confirmed = s.posted, false
 	return len(p)
 }
 
 // writable returns why nothing can be written.
 func (c *Conn) writable() error {
-	switch {
-	case c.closed:
-		return net.ErrClosed
-	case c.writeBy.passed:
-		return os.ErrDeadlineExceeded
+	if err := c.expiry(&c.writeBy); err != nil {
+		return err
 	}
 	select {
 	case <-c.ended:
@@ -169,21 +191,47 @@ func (c *Conn) Write(p []byte) (int, error) {
 	if !c.made() {
 		return 0, errNoHandle
 	}
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	return c.write(p)
-}
-
-func (c *Conn) write(p []byte) (n int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if err := c.enter(&c.writing, &c.writeBy); err != nil {
+		return 0, c.opError("write", err)
+	}
+	defer c.leave(&c.writing)
+	n, err := c.write(p)
+	if err == nil {
+		err = c.handOver()
+	}
+	return n, c.opError("write", err)
+}
+
+// write unlocks mu meanwhile.
+func (c *Conn) write(p []byte) (n int, err error) {
 	for err = c.writable(); err == nil && n < len(p); err = c.writable() {
 		pushed := c.push(p[n:])
-		if n += pushed; n == len(p) {
+		n += pushed
+		if n == len(p) {
 			return n, nil
-		} else if pushed == 0 {
+		}
+		if pushed == 0 {
 			c.wait()
 		}
 	}
-	return n, c.opError("write", err)
+	return n, err
+}
+
+// handOver waits, for a peer on this host, until what was written has left this process, and
+// so outlives it. In shared memory it has once it is posted. It unlocks mu meanwhile.
+func (c *Conn) handOver() error {
+	if !c.sameHost || c.path == verbs.PathShm || c.streamer == nil {
+		return nil
+	}
+	for s := &c.out; c.err == nil && !c.peerClosed && c.streamer.Holding(); c.wait() {
+		if err := c.expiry(&c.writeBy); err != nil {
+			return err
+		}
+		if !s.awaitsSignal() {
+			c.probe()
+		}
+	}
+	return nil
 }

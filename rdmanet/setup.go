@@ -28,7 +28,8 @@ const (
 )
 
 // prepare makes a connection's buffers, and posts its receives.
-func prepare(link *cm.Conn, window int) (*Conn, error) {
+func prepare(link *cm.Conn, config config) (*Conn, error) {
+	window := config.window
 	info, err := link.PD().Device().Info()
 	if err != nil {
 		return nil, err
@@ -49,7 +50,11 @@ func prepare(link *cm.Conn, window int) (*Conn, error) {
 	}
 	link.OnClose(own.Close)
 
-	c := &Conn{link: link, cq: link.RecvCQ(), ended: link.Done()}
+	c := &Conn{link: link, cq: link.RecvCQ(), ended: link.Done(), floor: config.floor}
+	c.streamer, _ = bridge.QP(link.QP()).(provider.Streamer)
+	if c.streamer != nil {
+		c.streamer.Persist(max(patience, c.floor))
+	}
 	c.changed.L = &c.mu
 	c.polling, c.stopPolling = context.WithCancel(context.Background())
 	c.in = receiver{region: open.Remote(), ring: open.Bytes()[:window], offered: offset(window / offers), words: own.SGE(staging, recvDepth*messageSize)}
@@ -72,6 +77,9 @@ func prepare(link *cm.Conn, window int) (*Conn, error) {
 func (c *Conn) start(peer hello) {
 	c.local, c.remote = net.TCPAddrFromAddrPort(c.link.LocalAddr()), net.TCPAddrFromAddrPort(c.link.RemoteAddr())
 	c.path, c.order = c.out.qp.Path(), peer.order
+	c.sameHost = c.remote.IP.IsLoopback() || c.remote.IP.Equal(c.local.IP)
+	c.out.opened = c.path != verbs.PathShm
+	c.out.receipts = receipts{confirmed: true, firstLimit: peer.credits}
 	if c.path == verbs.PathShm {
 		c.out.placer, _ = bridge.QP(c.out.qp).(provider.Placer)
 	}

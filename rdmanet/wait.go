@@ -2,6 +2,8 @@ package rdmanet
 
 import (
 	"context"
+	"net"
+	"os"
 	"sync"
 
 	"github.com/weft/weft/verbs"
@@ -49,6 +51,7 @@ func (c *Conn) take(block bool) (n int) {
 	if ctx.Err() != nil {
 		c.polling, c.stopPolling = context.WithCancel(context.Background())
 	} else if err != nil {
+		c.out.failed = true
 		c.lose(err)
 	}
 	c.complete(n)
@@ -61,6 +64,37 @@ func (c *Conn) interrupt() {
 	if c.taken {
 		c.stopPolling()
 	}
+	c.changed.Broadcast()
+}
+
+// enter takes the turn of readers or of writers. Unlike a lock, it heeds the deadline and Close.
+// It unlocks mu meanwhile.
+func (c *Conn) enter(turn *bool, by *deadline) error {
+	for *turn {
+		if err := c.expiry(by); err != nil {
+			return err
+		}
+		c.changed.Wait()
+	}
+	*turn = true
+	return nil
+}
+
+func (c *Conn) leave(turn *bool) {
+	*turn = false
+	c.changed.Broadcast()
+}
+
+// expiry returns why a call must wait no longer, if so.
+func (c *Conn) expiry(by *deadline) error {
+	switch {
+	case c.closed:
+		return net.ErrClosed
+	case by.passed:
+		by.felt = true
+		return os.ErrDeadlineExceeded
+	}
+	return nil
 }
 
 // catchUp takes in what has completed, unless somebody is waiting for it. It unlocks mu meanwhile.
@@ -72,15 +106,18 @@ func (c *Conn) catchUp() {
 	}
 }
 
+// complete goes on after a failure, to learn which requests had got through.
 func (c *Conn) complete(n int) {
-	for i := 0; i < n && c.err == nil; i++ {
-		switch wc := &c.wcs[i]; {
-		case wc.Status != verbs.StatusSuccess:
+	for i := range n {
+		wc := &c.wcs[i]
+		received := wc.Op == verbs.OpRecv || wc.Op == verbs.OpRecvWriteImm
+		if !received {
+			c.out.retire(wc)
+		}
+		if wc.Status != verbs.StatusSuccess {
 			c.lose(wc.Err())
-		case wc.Op == verbs.OpRecv || wc.Op == verbs.OpRecvWriteImm:
+		} else if received && c.err == nil {
 			c.receive(wc)
-		default:
-			c.out.retire(wc.ID)
 		}
 	}
 	c.grant()

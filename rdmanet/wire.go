@@ -85,6 +85,10 @@ const (
 	kindCredits message = 4 << 29 // with the sequence that data messages may reach
 	kindControl message = 7 << 29
 
+	// finalCredits marks the credits that go before a disconnect, and count all data that has come.
+	// rsockets reads only the low 16 bits.
+	finalCredits message = 1 << 16
+
 	disconnect = kindControl
 	keepAlive  = kindControl | 1
 	shutdown   = kindControl | 2

@@ -199,6 +199,7 @@ func TestWrongSizes(t *testing.T) {
 		want := must(os.ReadFile(path))
 		got := must(s.copy(Copy{Local: path, Remote: "file"}))
 		holds(t, s.dir+"/file", want)
+		check(os.Remove(s.dir + "/file")) // it is read-only, like its source
 		if got.Bytes != int64(len(want)) || must(os.Stat(path)).Size() == got.Bytes {
 			t.Errorf("%s has %d bytes: got %+v, or its size is right", path, len(want), got)
 		}

@@ -50,7 +50,7 @@ var escapes = []struct {
 	{linkFrame("top", ".."), "out of place"},
 	{folderFrames("top", []byte{byte(kindFile), 255, 255, 255, 255}), "4294967295 bytes"},
 	{folderFrames("top", appendFrame(nil, kindFile, entry{name: "short", size: 1}.marshal()), appendFrame(nil, kindData, []byte("long"))), "out of place"},
-	{folderFrames("top", bytes.Repeat(appendFrame(nil, kindFolder, entry{name: "d"}.marshal()), maxDepth)), "folders deep"},
+	{folderFrames("top", bytes.Repeat(appendFrame(nil, kindFolder, entry{name: "d", mode: 0o700}.marshal()), maxDepth)), "folders deep"},
 }
 
 // guard puts a file beside a folder, and returns a check that all is still so.
@@ -308,4 +308,33 @@ func TestServerLeavesSharedMemoryUngreeted(t *testing.T) {
 		return onPath{client, verbs.PathShm}, nil
 	})
 	fails(t, err, "use the same weft at both ends")
+}
+
+// lingering is a connection whose Close, like rdmanet's to a silent peer, ends by a second one.
+type lingering struct {
+	net.Conn
+	closes chan struct{}
+}
+
+func (c lingering) Close() error {
+	select {
+	case c.closes <- struct{}{}:
+	case <-c.closes:
+	case <-time.After(15 * time.Minute):
+	}
+	return c.Conn.Close()
+}
+
+func TestCancelDoesNotWaitForASilentPeer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn, _ := net.Pipe()
+		ctx, cancel := context.WithCancel(t.Context())
+		s := newStream(ctx, lingering{conn, make(chan struct{})}, "server", new(Progress), Options{Token: token})
+		cancel()
+		began := time.Now()
+		fails(t, s.finish(net.ErrClosed), "canceled")
+		if took := time.Since(began); took > time.Second {
+			t.Errorf("it took %v", took)
+		}
+	})
 }

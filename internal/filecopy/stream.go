@@ -20,6 +20,8 @@ const (
 	aliveEvery = 5 * time.Second
 	// farewell is how long a failure waits for the peer to hear of it.
 	farewell = 3 * time.Second
+	// lastWait is how long a copy that has failed lets its connection close in order.
+	lastWait = 500 * time.Millisecond
 )
 
 // stream carries frames. One goroutine reads, and any may write.
@@ -97,8 +99,20 @@ func (s *stream) finish(err error) error {
 		<-s.ctx.Done()
 	}
 	s.stop(err)
-	s.workers.Wait()
+	s.awaitClose(err)
 	return err
+}
+
+// awaitClose waits for the workers. rdmanet's Close would bear a silent peer for a quarter of an
+// hour, unless a second one ends it. Only a copy that has succeeded has last words to deliver.
+func (s *stream) awaitClose(outcome error) {
+	limit := lastWait
+	if outcome == nil {
+		limit = s.patience
+	}
+	timer := time.AfterFunc(limit, func() { s.conn.Close() })
+	defer timer.Stop()
+	s.workers.Wait()
 }
 
 // write sends whole frames.

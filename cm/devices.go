@@ -103,9 +103,5 @@ func newID(device *verbs.Device, space provider.PortSpace, handler provider.CMHa
 	if impl == nil {
 		return nil, provider.Invalidf("the device is a zero handle: use the one that verbs.Open returned")
 	}
-	manager, ok := impl.(provider.CM)
-	if !ok {
-		return nil, provider.Unsupportedf("the device has no connection manager: use verbs.QP.Connect")
-	}
-	return manager.NewCMID(space, handler)
+	return impl.NewCMID(space, handler)
 }

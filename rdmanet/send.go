@@ -4,14 +4,14 @@ import (
 	"syscall"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/verbs"
 )
 
 // sender is the half of a connection that writes.
 type sender struct {
 	qp     *verbs.QP
-	placer provider.Placer // in shared memory
+	placer provider.QP // This is set in shared memory.
 	iwarp  bool
 	inline int
 	shut   bool
@@ -88,7 +88,7 @@ func (s *sender) aim() bool {
 	}
 	// Not MR.Load64, which on a simulated device sleeps, and the lock is held.
 	entry := s.table.MR.Bytes()[s.table.Offset+s.nextEntry*entrySize:][:entrySize]
-	if sys.LoadWord((*[8]byte)(entry[entrySize-8:])) == 0 { // it lands last
+	if shared.LoadWord((*[8]byte)(entry[entrySize-8:])) == 0 { // it lands last
 		return false
 	}
 	if s.target = parseEntry(entry, ownOrder); s.target.Length <= 0 {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/weft/weft/cm"
 	"github.com/weft/weft/internal/bridge"
-	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/verbs"
 )
 
@@ -51,10 +50,7 @@ func prepare(link *cm.Conn, config config) (*Conn, error) {
 	link.OnClose(own.Close)
 
 	c := &Conn{link: link, cq: link.RecvCQ(), ended: link.Done(), floor: config.floor}
-	c.streamer, _ = bridge.QP(link.QP()).(provider.Streamer)
-	if c.streamer != nil {
-		c.streamer.Persist(max(patience, c.floor))
-	}
+	c.streamer = bridge.QP(link.QP()).Persist(max(patience, c.floor))
 	c.changed.L = &c.mu
 	c.polling, c.stopPolling = context.WithCancel(context.Background())
 	c.in = receiver{region: open.Remote(), ring: open.Bytes()[:window], offered: offset(window / offers), words: own.SGE(staging, recvDepth*messageSize)}
@@ -81,7 +77,7 @@ func (c *Conn) start(peer hello) {
 	c.out.opened = c.path != verbs.PathShm
 	c.out.receipts = receipts{confirmed: true, firstLimit: peer.credits}
 	if c.path == verbs.PathShm {
-		c.out.placer, _ = bridge.QP(c.out.qp).(provider.Placer)
+		c.out.placer = bridge.QP(c.out.qp)
 	}
 	c.out.target, c.out.limit, c.out.reserve = peer.first, peer.credits, min(spare/2, peer.credits/4)
 	c.in.table, c.in.nextEntry, c.in.unit = peer.table, 1, len(c.in.ring)/offers

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // CQ is a completion queue (ibv_cq).
@@ -61,7 +61,7 @@ func (cq *CQ) Poll(wcs []WC) (int, error) {
 		wcs[i].set(ready.At(i))
 	}
 	loan.EndPoll(len(wcs))
-	sys.RaceSync()
+	shared.RaceSync()
 	return len(wcs), nil
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // Do posts one request and waits for its completion, which does not enter the CQ.
@@ -39,7 +39,7 @@ func (qp *QP) Do(ctx context.Context, wr SendWR) (WC, error) {
 	wc.set(&call.WC)
 	call.Done.Store(false)
 	qp.calls.Put(call)
-	sys.RaceSync()
+	shared.RaceSync()
 	return wc, wc.Err()
 }
 

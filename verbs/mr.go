@@ -2,7 +2,7 @@ package verbs
 
 import (
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // Access is a set of rights (ibv_access_flags). Local reads are always allowed.
@@ -133,7 +133,7 @@ func (mr *MR) Load64(offset int) (uint64, error) {
 	if err != nil {
 		return 0, wrap("load from region", err)
 	}
-	sys.RaceSync()
+	shared.RaceSync()
 	return word, nil
 }
 

@@ -2,7 +2,7 @@ package verbs
 
 import (
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // RecvWR is a request for a receive queue (ibv_recv_wr). It is copied when it is
@@ -23,7 +23,7 @@ func (qp *QP) PostRecv(wrs ...RecvWR) (int, error) {
 }
 
 func postRecv(queue provider.RecvQueue, wrs []RecvWR) (int, error) {
-	sys.RaceSync()
+	shared.RaceSync()
 	free, err := queue.BeginRecv()
 	if err != nil {
 		return 0, wrap("post receive", err)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // Opcode is an operation (ibv_wr_opcode, ibv_wc_opcode).
@@ -102,9 +102,9 @@ type SendWR struct {
 func (qp *QP) PostSend(wrs ...SendWR) (int, error) {
 	if len(wrs) == 1 && qp.made() && wrs[0].plainInline() {
 		wr := &wrs[0]
-		sys.RaceSync()
+		shared.RaceSync()
 		flags := provider.SendFlags(wr.Flags ^ FlagUnsignaled)
-		if qp.impl.PostInline(wr.ID, wr.Op.inner(), flags, wr.Remote.Addr, provider.Key(wr.Remote.Key), sys.Lend(wr.Inline)) {
+		if qp.impl.PostInline(wr.ID, wr.Op.inner(), flags, wr.Remote.Addr, provider.Key(wr.Remote.Key), shared.NoEscape(wr.Inline)) {
 			return 1, nil
 		}
 	}
@@ -120,7 +120,7 @@ func (qp *QP) postSend(wrs []SendWR, call *provider.Call) (int, error) {
 	if !qp.made() {
 		return 0, errNoHandle
 	}
-	sys.RaceSync()
+	shared.RaceSync()
 	free, err := qp.impl.BeginSend(len(wrs))
 	if err != nil {
 		return 0, wrap("post send", err)
@@ -167,7 +167,7 @@ func putSends(free provider.Slots[provider.SendWR], wrs []SendWR, call *provider
 		if wr.Flags&^allSendFlags != 0 || wr.Op == 0 {
 			return i, provider.Invalidf("Op is %v and Flags are %#x: set an Op, and only known flags", wr.Op, wr.Flags)
 		}
-		if op >= provider.OpLocalInv {
+		if op.NamesWindow() {
 			if err := wr.putWindow(slot); err != nil {
 				return i, err
 			}

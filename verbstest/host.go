@@ -3,15 +3,19 @@ package verbstest
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/bridge"
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/ethernet"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/soft"
+	"github.com/weft/weft/internal/transport/iwarp"
 	"github.com/weft/weft/internal/wire/ether"
+	"github.com/weft/weft/internal/world"
 	"github.com/weft/weft/verbs"
 )
 
@@ -48,15 +52,17 @@ func (h *Host) boot() error {
 	if f.closed {
 		return errClosed
 	}
-	simulation := soft.Simulation{Name: h.name, GIDs: h.gids, MTU: provider.MTU(cmp.Or(f.config.MTU, defaultMTU))}
-	simulation.MAC, simulation.LinkMTU = ether.MAC(append([]byte{0x02, 0}, h.gids[0][12:]...)), linkMTU(simulation.MTU)
+	info := provider.PortInfo{Number: 1, Active: true, GIDs: h.gids, MTU: provider.MTU(cmp.Or(f.config.MTU, defaultMTU))}
+	info.MAC, info.LinkMTU = ether.MAC(append([]byte{0x02, 0}, h.gids[0][12:]...)), linkMTU(info.MTU)
+	w := world.World{Clock: clock.Go(), Routes: world.Interface{Port: info}, Random: rand.Uint32}
+	var settings iwarp.Settings
 	if f.streams != nil {
-		simulation.Streams, simulation.IWARP = f.streams.plug(h), f.streams.settings
+		w.Streams, settings = f.streams.plug(h), f.streams.settings
 	} else {
-		simulation.Network = link.WithFaults(port{&f.network, h}, &f.faults)
-		simulation.Frames = ethernet.WithFaults(port{&f.network, h}.plugIn(simulation.LinkMTU), &f.faults, h.gids[0])
+		w.Packets = link.WithFaults(port{&f.network, h}, &f.faults)
+		w.Frames = ethernet.WithFaults(port{&f.network, h}.plugIn(info.LinkMTU), &f.faults, h.gids[0])
 	}
-	impl, err := soft.OpenSimulated(simulation)
+	impl, err := soft.OpenIsolated(h.name, w, settings)
 	if err != nil {
 		return fmt.Errorf("verbstest: start host %v: %w", h.Addr(), err)
 	}

@@ -44,7 +44,7 @@ func describeCommand(cmd *cobra.Command) []string {
 // describeSource finds the environment variables, JSON fields, counters and findings that packages name.
 func describeSource(t *testing.T) (lines []string) {
 	variable, counter := regexp.MustCompile(`^"WEFT_[A-Z]+"$`), regexp.MustCompile(`^"[a-z_]+"$`)
-	for _, folder := range []string{"cmd/weft", "dropin/core", "internal/devices", "internal/doctor", "internal/filecopy", "internal/perf", "internal/queue", "internal/soft", "rawnet"} {
+	for _, folder := range []string{"cmd/weft", "dropin/core", "internal/devices", "internal/tools/doctor", "internal/tools/filecopy", "internal/tools/perf", "internal/queue", "internal/soft", "rawnet"} {
 		files, _ := filepath.Glob("../../" + folder + "/*.go")
 		for _, name := range files {
 			if strings.HasSuffix(name, "_test.go") || strings.HasSuffix(name, "doctor/protocol.go") { // that has a version of its own

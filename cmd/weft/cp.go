@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/internal/devices"
-	"github.com/weft/weft/internal/filecopy"
+	"github.com/weft/weft/internal/tools/filecopy"
 	"github.com/weft/weft/rdmanet"
 	"github.com/weft/weft/verbs"
 )

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/weft/weft/internal/filecopy"
+	"github.com/weft/weft/internal/tools/filecopy"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/filecopy"
+	"github.com/weft/weft/internal/tools/filecopy"
 	"github.com/weft/weft/rdmanet"
 )
 

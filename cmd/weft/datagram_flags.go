@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/tools/perf"
 )
 
 // addDatagramFlags takes those of the other tests' flags that apply, and adds UDP's.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft/internal/devices"
-	"github.com/weft/weft/internal/doctor"
+	"github.com/weft/weft/internal/tools/doctor"
 	"github.com/weft/weft/verbs"
 )
 

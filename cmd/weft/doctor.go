@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/doctor"
+	"github.com/weft/weft/internal/tools/doctor"
 )
 
 type doctorFlags struct {

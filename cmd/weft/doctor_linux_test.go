@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weft/weft/internal/doctor"
-	"github.com/weft/weft/internal/doctor/doctortest"
+	"github.com/weft/weft/internal/tools/doctor"
+	"github.com/weft/weft/internal/tools/doctor/doctortest"
 )
 
 // fault is something wrong with a host, or between two, and what the doctor must make of it.

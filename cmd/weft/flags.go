@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/tools/perf"
 	"github.com/weft/weft/verbs"
 )
 

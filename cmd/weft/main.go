@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/launch"
+	"github.com/weft/weft/internal/tools/launch"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/hw/ibv"
-	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/tools/perf"
 	"github.com/weft/weft/verbs"
 )
 

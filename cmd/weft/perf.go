@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/tools/perf"
 	"github.com/weft/weft/verbs"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weft/weft/internal/doctor"
+	"github.com/weft/weft/internal/tools/doctor"
 )
 
 // The columns of a report. Commands are never wrapped, so that they can be pasted.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/doctor"
+	"github.com/weft/weft/internal/tools/doctor"
 )
 
 func TestReportText(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 // This file and its neighbours are /dev/infiniband/rdma_cm: each write to it is a command
-// of rdma/rdma_user_cm.h. They translate, and provider.CM has the protocol.
+// of rdma/rdma_user_cm.h. They translate, and provider.CMID has the protocol.
 
 // cmChannel is one opening of the file.
 type cmChannel = mailbox[*cmEvent]

@@ -60,7 +60,7 @@ func (id *cmID) newEnd(name string, local netip.AddrPort) (end cmEnd, err error)
 	if end.device, err = openCMDevice(name); err != nil {
 		return end, err
 	}
-	if end.CMID, err = end.device.impl.(provider.CM).NewCMID(id.space, id.handler(end.device)); err != nil || !local.IsValid() {
+	if end.CMID, err = end.device.impl.NewCMID(id.space, id.handler(end.device)); err != nil || !local.IsValid() {
 		return end, err
 	}
 	if id.only6 && local.Addr().Is6() {

@@ -37,7 +37,7 @@ func (id *cmID) bindWildcard(transport provider.Transport, local netip.AddrPort)
 			if err != nil {
 				return nil, nil, err
 			}
-			agent, err := device.impl.(provider.CM).NewCMID(id.space, id.handler(device))
+			agent, err := device.impl.NewCMID(id.space, id.handler(device))
 			return agent, func() {}, err
 		},
 	})

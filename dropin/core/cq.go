@@ -22,8 +22,7 @@ type channel struct {
 
 type cq struct {
 	owned
-	impl     provider.CQ
-	notifier provider.Notifier
+	impl provider.CQ
 }
 
 var (
@@ -96,13 +95,13 @@ func core_create_cq(c *C.struct_ibv_cq, stamped C.int) C.int {
 	if err != nil {
 		return errno(err)
 	}
-	q := &cq{owned{element: unsafe.Pointer(c)}, impl, impl.(provider.Notifier)}
+	q := &cq{owned{element: unsafe.Pointer(c)}, impl}
 	close, event := impl.Close, func() {}
 	if ch != nil {
 		ch.use(1)
 		close, event = q.closeWith(ch), func() { ch.events.put(q) }
 	}
-	q.notifier.OnEvent(event)
+	q.impl.OnEvent(event)
 	x.own(&q.owned, closing(&cqs, c, x.dev.watch(provider.Event{CQ: impl}, &q.owned, close)))
 	c.handle = cqs.add(c, q)
 	return 0
@@ -146,7 +145,7 @@ func core_destroy_cq(c *C.struct_ibv_cq, delivered *C.struct_weft_delivered) C.i
 //export core_arm_cq
 func core_arm_cq(c *C.struct_ibv_cq, solicited C.int) C.int {
 	if q := cqs.at(c, c.handle); q != nil {
-		return dataErrno(q.notifier.Arm(solicited != 0))
+		return dataErrno(q.impl.Arm(solicited != 0))
 	}
 	return errno(errHandle)
 }

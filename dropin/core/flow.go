@@ -11,7 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 type flow struct{ owned }
@@ -26,7 +26,7 @@ func core_create_flow(in *C.struct_ibv_qp, attr *C.struct_ibv_flow_attr, c *C.st
 	}
 	var rule provider.FlowRule
 	var err error
-	if !sys.Guard(func() { rule, err = ruleFromC(attr) }) {
+	if !shared.Guard(func() { rule, err = ruleFromC(attr) }) {
 		err = provider.Invalidf("the flow's attributes, or the specifications that follow them, are not mapped")
 	}
 	if err != nil {

@@ -7,12 +7,13 @@ import "C"
 
 import (
 	"cmp"
+	"math"
 	"math/bits"
 	"syscall"
 	"unsafe"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // The members of ibv_send_wr's union wr.
@@ -56,7 +57,7 @@ func core_post_send(c *C.struct_ibv_qp, list **C.struct_ibv_send_wr, whole C.int
 		}
 	}
 	if whole > 1 && err == nil {
-		err = q.impl.(provider.Checker).CheckSends(put)
+		err = q.impl.CheckSends(put)
 	}
 	if whole > 0 && (put < int(whole) || err != nil) {
 		put = 0
@@ -87,13 +88,13 @@ func sgl(first *C.struct_ibv_sge, count C.int) ([]provider.SGE, error) {
 
 func (q *qp) putSend(w *provider.SendWR, wr *C.struct_ibv_send_wr) error {
 	const known = provider.SendFence | provider.SendSignaled | provider.SendSolicited | provider.SendInline
-	if wr.opcode > C.IBV_WR_SEND_WITH_INV {
+	if wr.opcode > math.MaxUint8 || !provider.Opcode(wr.opcode).IsRequest() {
 		return provider.Unsupportedf("Weft's devices have no opcode %d", wr.opcode)
 	}
 	w.ID, w.Op, w.Flags = uint64(wr.wr_id), provider.Opcode(wr.opcode), provider.SendFlags(wr.send_flags)&known|q.flags
 	w.Imm, w.Length = bits.ReverseBytes32(*(*uint32)(unsafe.Pointer(&wr.anon0))), 0
 	switch target := unsafe.Pointer(&wr.wr); {
-	case w.Op >= provider.OpLocalInv:
+	case w.Op.NamesWindow():
 		if err := putWindow(w, wr); err != nil || w.Op.IsLocal() {
 			return err
 		}
@@ -140,7 +141,7 @@ func putInline(w *provider.SendWR, from []provider.SGE) error {
 	for _, s := range from {
 		// Go does not take a fault in the first page for one that can be recovered.
 		const page = 4096
-		if s.Length > 0 && (s.Addr < page || s.Addr > 1<<63 || !sys.Guard(func() { copy(to, unsafe.Slice(*(**byte)(unsafe.Pointer(&s.Addr)), s.Length)) })) {
+		if s.Length > 0 && (s.Addr < page || s.Addr > 1<<63 || !shared.Guard(func() { copy(to, unsafe.Slice(*(**byte)(unsafe.Pointer(&s.Addr)), s.Length)) })) {
 			return errInline
 		}
 		to = to[s.Length:]

@@ -155,7 +155,7 @@ func attrFromC(a *C.struct_ibv_qp_attr, mask provider.AttrMask) provider.QPAttr 
 func (q *qp) discardCompletions() {
 	for _, c := range [...]*C.struct_ibv_cq{q.init.send_cq, q.init.recv_cq} {
 		if its := cqs.find(c); its != nil {
-			its.notifier.Discard(q.impl.Number())
+			its.impl.Discard(q.impl.Number())
 		}
 	}
 }
@@ -256,9 +256,10 @@ func core_query_srq(c *C.struct_ibv_srq, to *C.struct_ibv_srq_attr) C.int {
 	if s == nil || to == nil {
 		return errno(errHandle)
 	}
+	limit, err := s.impl.Limit()
 	*to = s.attr
-	to.srq_limit = C.uint32_t(s.impl.(provider.LimitReader).Limit())
-	return 0
+	to.srq_limit = C.uint32_t(limit)
+	return errno(err)
 }
 
 //export core_destroy_srq

@@ -5,14 +5,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/wire/ether"
 )
 
 func (t *tap) receive(deliver func(*Frame)) bool {
 	for i := range receiveBatch {
 		slot := t.received[t.next:][:t.slot]
-		h := sys.At[slotHeader](slot)
+		h := shared.At[slotHeader](slot)
 		status := h.status.Load()
 		if status&unix.TP_STATUS_USER == 0 {
 			return i > 0
@@ -28,7 +28,7 @@ func (t *tap) receive(deliver func(*Frame)) bool {
 		case slot[packetTypeAt] != unix.PACKET_OUTGOING || t.stations.Hear(data[offloadsSize:]):
 			t.take(data, h, status)
 		}
-		sys.StoreRelease(&h.status, unix.TP_STATUS_KERNEL)
+		shared.StoreRelease(&h.status, unix.TP_STATUS_KERNEL)
 		t.next = (t.next + t.slot) % receiveBytes
 	}
 	return true
@@ -48,7 +48,7 @@ func (t *tap) readLong() []byte {
 
 // take restores a frame that follows its offloads.
 func (t *tap) take(data []byte, h *slotHeader, status uint32) {
-	undone, frame := *sys.At[offloads](data), data[offloadsSize:]
+	undone, frame := *shared.At[offloads](data), data[offloadsSize:]
 	unsummed := len(frame) - int(undone.sumFrom)
 	if status&unix.TP_STATUS_VLAN_VALID != 0 {
 		frame = data[offloadsSize-ether.TagSize:]
@@ -72,7 +72,7 @@ func (t *tap) take(data []byte, h *slotHeader, status uint32) {
 
 func (t *tap) sendSlot(at int) (*slotHeader, []byte) {
 	slot := t.send[at%sendBytes:][:t.slot]
-	return sys.At[slotHeader](slot), slot[slotHeaderSize:]
+	return shared.At[slotHeader](slot), slot[slotHeaderSize:]
 }
 
 func (t *tap) Slot(size int) []byte {
@@ -86,8 +86,8 @@ func (t *tap) Slot(size int) []byte {
 func (t *tap) Queue(slot []byte) {
 	h, data := t.sendSlot(t.queued)
 	// If all counts as headers the kernel copies it, which is quicker than lending the page.
-	*sys.At[offloads](data), h.length = offloads{headers: uint16(len(slot))}, uint32(offloadsSize+len(slot))
-	sys.StoreRelease(&h.status, unix.TP_STATUS_SEND_REQUEST)
+	*shared.At[offloads](data), h.length = offloads{headers: uint16(len(slot))}, uint32(offloadsSize+len(slot))
+	shared.StoreRelease(&h.status, unix.TP_STATUS_SEND_REQUEST)
 	t.queued += t.slot
 	t.taken = max(t.taken, t.queued-sendBytes)
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -32,8 +33,8 @@ type ring[T any] struct {
 func (r *ring[T]) open(fd sys.FD, offsets unix.XDPRingOffset, page int64, size int) (err error) {
 	var entry T
 	if r.memory, err = mapRing(fd, page, int(offsets.Desc)+size*int(unsafe.Sizeof(entry))); err == nil {
-		r.producer, r.consumer = sys.At[atomic.Uint32](r.memory[offsets.Producer:]), sys.At[atomic.Uint32](r.memory[offsets.Consumer:])
-		r.entries = sys.Array[T](r.memory[offsets.Desc:], size)
+		r.producer, r.consumer = shared.At[atomic.Uint32](r.memory[offsets.Producer:]), shared.At[atomic.Uint32](r.memory[offsets.Consumer:])
+		r.entries = shared.Array[T](r.memory[offsets.Desc:], size)
 	}
 	return err
 }
@@ -68,7 +69,7 @@ func (x *xsk) open(index, queue, size, chunk int) (err error) {
 	if x.memory, err = sys.Private(size); err != nil {
 		return err
 	}
-	if err = setOption(x.fd, unix.SOL_XDP, unix.XDP_UMEM_REG, &unix.XDPUmemReg{Addr: sys.Addr(x.memory), Len: uint64(size), Size: uint32(chunk)}); err != nil {
+	if err = setOption(x.fd, unix.SOL_XDP, unix.XDP_UMEM_REG, &unix.XDPUmemReg{Addr: shared.Addr(x.memory), Len: uint64(size), Size: uint32(chunk)}); err != nil {
 		return fmt.Errorf("pin %d bytes for AF_XDP: %w (raise ulimit -l)", size, err)
 	}
 	if err = x.openRings(size / chunk); err != nil {
@@ -118,8 +119,8 @@ func (x *xsk) receive(each func([]byte)) bool {
 		each(x.memory[d.Addr:][:d.Len])
 		*x.fill.step() = d.Addr &^ uint64(x.chunk-1)
 	}
-	sys.StoreRelease(x.received.consumer, x.received.next)
-	sys.StoreRelease(x.fill.producer, x.fill.next)
+	shared.StoreRelease(x.received.consumer, x.received.next)
+	shared.StoreRelease(x.fill.producer, x.fill.next)
 	return true
 }
 
@@ -128,7 +129,7 @@ func (x *xsk) Slot(size int) []byte {
 		for end := x.sent.producer.Load(); x.sent.next != end; {
 			x.free = append(x.free, *x.sent.step())
 		}
-		if sys.StoreRelease(x.sent.consumer, x.sent.next); len(x.free) == 0 {
+		if shared.StoreRelease(x.sent.consumer, x.sent.next); len(x.free) == 0 {
 			return nil
 		}
 	}
@@ -142,7 +143,7 @@ func (x *xsk) Queue(slot []byte) {
 
 // Flush asks for as long as the kernel takes frames: it stops after 32, and at one that is dropped.
 func (x *xsk) Flush() error {
-	sys.StoreRelease(x.send.producer, x.send.next)
+	shared.StoreRelease(x.send.producer, x.send.next)
 	for taken := x.send.consumer.Load(); taken != x.send.next; {
 		errno, before := kick(x.fd), taken
 		switch taken = x.send.consumer.Load(); {

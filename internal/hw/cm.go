@@ -32,7 +32,7 @@ type notice struct {
 	event provider.CMEvent
 }
 
-// NewCMID implements provider.CM.
+// NewCMID implements provider.Device.
 func (d *device) NewCMID(space provider.PortSpace, handler provider.CMHandler) (provider.CMID, error) {
 	switch {
 	case space != provider.PortSpaceTCP && space != provider.PortSpaceUDP:

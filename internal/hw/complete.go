@@ -6,7 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/hw/ibv"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // But for collect and the reservations, these need the CQ's lock.
@@ -83,7 +83,7 @@ func (c *cq) takeRun(raws []ibv.WC) (n int) {
 		wc.Status, wc.Op, wc.Flags, next = provider.StatusSuccess, w.Op, 0, uint32(raw.ID)+1
 	}
 	if c.tail = tail; next != start {
-		sys.StoreRelease(&q.send.head, next)
+		shared.StoreRelease(&q.send.head, next)
 	}
 	return n
 }

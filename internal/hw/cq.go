@@ -8,7 +8,7 @@ import (
 
 	"github.com/weft/weft/internal/hw/ibv"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 const (
@@ -26,7 +26,7 @@ type cq struct {
 	hidden atomic.Int32  // in flight
 	broken chan struct{} // closed when err is set
 
-	lock       sys.Lock
+	lock       shared.Lock
 	ring       []provider.WC
 	head, tail uint32
 	size       int

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/tools/perf"
 	"github.com/weft/weft/verbs"
 )
 

@@ -7,12 +7,12 @@ import (
 	"github.com/weft/weft/internal/hw/ibv"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // recvQueue holds only the batch that is being posted. The device knows when it is full.
 type recvQueue struct {
-	lock  sys.Lock
+	lock  shared.Lock
 	slots []provider.RecvWR
 	post  ibv.Func
 	wrs   []ibv.RecvWR // pinned, as is all that they point to

@@ -13,7 +13,7 @@ import (
 	"github.com/weft/weft/internal/hw/ibv"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // sendQueue keeps each request until it is complete, since the device's completion
@@ -21,7 +21,7 @@ import (
 // tag. That sets it apart from receives, whose IDs pass unchanged, even in a failed
 // completion, which has no opcode.
 type sendQueue struct {
-	lock      sys.Lock
+	lock      shared.Lock
 	slots     []provider.SendWR
 	depth     uint32
 	tag       uint64        // the upper half of each ID
@@ -90,7 +90,7 @@ func (q *qp) EndSend(n int) (int, error) {
 	n, err := q.translate(first, n)
 	if n > 0 {
 		// A completion can come before the call returns.
-		sys.StoreRelease(&s.tail, first+uint32(n))
+		shared.StoreRelease(&s.tail, first+uint32(n))
 		s.wrs[n-1].Next, *s.bad = 0, 0
 		if q.failed.Load() && q.dev.forgetsSends() {
 			q.finishFlush()
@@ -138,7 +138,7 @@ func (q *qp) translate(first uint32, n int) (int, error) {
 				c.SGL, c.SGEs = ibv.Of(&s.inline[i]), 1
 			}
 		case w.Flags&provider.SendInline != 0:
-			s.inline[i] = provider.SGE{Addr: sys.Addr(w.Inline), Length: uint32(w.Length)}
+			s.inline[i] = provider.SGE{Addr: shared.Addr(w.Inline), Length: uint32(w.Length)}
 			c.SGL, c.SGEs = ibv.Of(&s.inline[i]), 1
 		default:
 			c.SGL, c.SGEs = sglToC(w.SGL)

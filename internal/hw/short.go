@@ -5,7 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/hw/ibv"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // This file has shortcuts for the commonest requests. Each does what translate would, or
@@ -24,11 +24,11 @@ func (q *qp) PostInline(id uint64, op provider.Opcode, flags provider.SendFlags,
 		return false
 	}
 	w.ID, w.Op, w.Flags, w.Length = id, op, flags, copy(w.Inline, data)
-	s.inline[0] = provider.SGE{Addr: sys.Addr(w.Inline), Length: uint32(len(data))}
+	s.inline[0] = provider.SGE{Addr: shared.Addr(w.Inline), Length: uint32(len(data))}
 	c.ID, c.Op, c.Flags, c.Next = s.tag|uint64(position), uint32(op), uint32(flags|provider.SendInline), 0
 	c.SGL, c.SGEs, *s.bad = ibv.Of(&s.inline[0]), 1, 0
 	c.SetRemote(addr, uint32(key))
-	sys.StoreRelease(&s.tail, position+1)
+	shared.StoreRelease(&s.tail, position+1)
 	result := s.post.Brief(q.ptr, ibv.Of(c), ibv.Of(s.bad))
 	if result != 0 {
 		q.refused(position, 1, ibv.Errno(result)) // the usual way meets the error again, and reports it

@@ -12,12 +12,13 @@ import (
 // NewTCP returns the host's TCP. A connection fails once the peer's host has been silent
 // for the timeout, even if it is idle.
 func NewTCP(poller *sys.Poller, timeout time.Duration) StreamNetwork {
-	return func(ready func()) (Streams, error) {
+	return func(func()) (Streams, error) {
 		set, err := sys.NewSocketSet()
 		if err != nil {
 			return nil, err
 		}
-		if err := poller.Add(set.FD(), ready); err != nil {
+		// The set wakes the poller's goroutine by itself, which then polls it.
+		if err := poller.Add(set.FD(), func() {}); err != nil {
 			set.FD().Close()
 			return nil, err
 		}

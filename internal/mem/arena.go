@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -51,7 +52,7 @@ type arena struct {
 
 // extent is one mapping of a file.
 type extent struct {
-	id      windowID
+	id      mappingID
 	bytes   []byte
 	used    int
 	regions int
@@ -176,7 +177,7 @@ func (a *arena) mapExtent(file uint64, size int) (*extent, error) {
 		return nil, err
 	}
 	a.extents++
-	return &extent{id: windowID{offset, uint64(size), file}, bytes: bytes}, nil
+	return &extent{id: mappingID{offset, uint64(size), file}, bytes: bytes}, nil
 }
 
 // shared reports whether there is an extent, and peers can map it.
@@ -187,7 +188,7 @@ func (a *arena) free(e *extent, buf []byte) {
 	if a.retireIfEmpty(e) {
 		return
 	}
-	start, size := sys.Addr(buf)-sys.Addr(e.bytes), roundUp(len(buf), os.Getpagesize())
+	start, size := shared.Addr(buf)-shared.Addr(e.bytes), roundUp(len(buf), os.Getpagesize())
 	if e.shared() {
 		a.files[e.id.file].Punch(int64(e.id.offset+start), size)
 	} else {

@@ -2,7 +2,7 @@ package mem
 
 import (
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // WordSize is the size, and the alignment, of an atomic's operand.
@@ -14,35 +14,35 @@ func Copy(dst, src []byte) {
 	tail := len(src) - WordSize
 	if tail < 0 {
 		if last := len(src) - 1; last >= 0 {
-			sys.Move(dst[:last], src[:last])
-			sys.Order()
-			sys.Move(dst[last:], src[last:])
+			shared.Move(dst[:last], src[:last])
+			shared.Order()
+			shared.Move(dst[last:], src[last:])
 		}
 		return
 	}
 	if tail > 0 {
-		sys.MoveBulk(dst[:tail], src[:tail])
+		shared.MoveBulk(dst[:tail], src[:tail])
 	}
 	CopyWord(dst[tail:], src[tail:])
 }
 
 // CopyWord is Copy, for one word.
 func CopyWord(dst, src []byte) {
-	sys.Order()
-	sys.MoveWord((*[WordSize]byte)(dst), (*[WordSize]byte)(src))
+	shared.Order()
+	shared.MoveWord((*[WordSize]byte)(dst), (*[WordSize]byte)(src))
 }
 
 // Atomic applies a compare-and-swap or a fetch-and-add to an aligned word, and
 // returns its old value.
 func Atomic(word []byte, op provider.Opcode, compareAdd, swap uint64) uint64 {
 	for w := (*[WordSize]byte)(word); ; {
-		old := sys.LoadWord(w)
+		old := shared.LoadWord(w)
 		if op == provider.OpFetchAdd {
 			swap = old + compareAdd
 		} else if old != compareAdd {
 			return old
 		}
-		if sys.CompareAndSwap(w, old, swap) {
+		if shared.CompareAndSwap(w, old, swap) {
 			return old
 		}
 	}

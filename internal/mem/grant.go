@@ -44,8 +44,8 @@ func (d Denial) String() string {
 	}[d]
 }
 
-// Stood turns the result of a region's Copy or Touch into a Denial.
-func Stood(ok bool) Denial {
+// FaultUnless turns the result of a region's Copy or Touch into a Denial.
+func FaultUnless(ok bool) Denial {
 	if ok {
 		return Allowed
 	}

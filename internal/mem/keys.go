@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -48,7 +49,7 @@ func (m *keyMaps) cover(file sys.FD, slots int) error {
 		return err
 	}
 	m.all = append(m.all, b)
-	m.current.Store(&sharedKeys{sys.At[atomic.Uint32](b), sys.Array[sharedEntry](b[entrySize:], covered)})
+	m.current.Store(&sharedKeys{shared.At[atomic.Uint32](b), shared.Array[sharedEntry](b[entrySize:], covered)})
 	return nil
 }
 
@@ -67,12 +68,12 @@ type sharedEntry struct {
 // location is a region's grant, and where its memory is.
 type location struct {
 	grant
-	window windowID
-	start  uint64 // within the window
+	mapping mappingID
+	start   uint64 // within the mapping
 }
 
-// windowID is the place of an extent.
-type windowID struct {
+// mappingID is the place of an extent.
+type mappingID struct {
 	offset, size, file uint64
 }
 
@@ -80,8 +81,8 @@ type windowID struct {
 func (a *arena) publish(r *Region, slots int) {
 	if e := cmp.Or(r.extent, r.partOf); r.shared {
 		entry := &a.keys.latest().entries[slotOf(r.key, slots)]
-		sys.Order()
-		entry.location = location{r.grant, e.id, sys.Addr(r.bytes) - sys.Addr(e.bytes)}
+		shared.Order()
+		entry.location = location{r.grant, e.id, shared.Addr(r.bytes) - shared.Addr(e.bytes)}
 		entry.key.Store(uint32(r.key))
 	}
 }
@@ -124,7 +125,7 @@ func (v *View) read(key provider.Key, to *location) *sharedEntry {
 			break
 		}
 		*to = entry.location
-		if sys.Order(); entry.key.Load() == uint32(key) {
+		if shared.Order(); entry.key.Load() == uint32(key) {
 			return entry
 		}
 	}

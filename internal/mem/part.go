@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // RegisterPart is RegisterAt for some bytes of an allocated region, which peers can map too.
@@ -17,9 +17,9 @@ func (t *Table) RegisterPart(whole *Region, pd PD, part []byte, addr uint64, acc
 	if err := cmp.Or(t.checkRoom(), checkBuffer(part), checkAccess(access)); err != nil {
 		return nil, err
 	}
-	size, offset := uint64(len(whole.bytes)), sys.Addr(part)-sys.Addr(whole.bytes)
+	size, offset := uint64(len(whole.bytes)), shared.Addr(part)-shared.Addr(whole.bytes)
 	if offset > size || uint64(len(part)) > size-offset {
-		return nil, provider.Invalidf("%d bytes at %#x are not within the buffer of %d at %#x", len(part), sys.Addr(part), size, sys.Addr(whole.bytes))
+		return nil, provider.Invalidf("%d bytes at %#x are not within the buffer of %d at %#x", len(part), shared.Addr(part), size, shared.Addr(whole.bytes))
 	}
 	if err := t.checkMemory(part, addr, access); err != nil {
 		return nil, err

@@ -2,7 +2,7 @@ package mem
 
 import (
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // Recent remembers a region of the arena whose PD and rights have been checked
@@ -11,8 +11,8 @@ type Recent struct {
 	region *Region
 }
 
-// Keep remembers a region, if it is the arena's.
-func (c *Recent) Keep(r *Region) {
+// keep remembers a region, if it is the arena's.
+func (c *Recent) keep(r *Region) {
 	if c.region != r && r.extent != nil {
 		c.region = r
 	}
@@ -31,8 +31,8 @@ func (c *Recent) Find(s *provider.SGE) []byte {
 	return nil
 }
 
-// Stands reports whether the region that Find found is still open.
-func (c *Recent) Stands() bool {
-	sys.Order()
+// StillRegistered reports whether the region that Find found is still open.
+func (c *Recent) StillRegistered() bool {
+	shared.Order()
 	return !c.region.closed.Load()
 }

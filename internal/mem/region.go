@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // Region is registered memory.
@@ -38,7 +38,7 @@ func baseOf(buf []byte, access provider.Access) uint64 {
 	if access&provider.AccessZeroBased != 0 {
 		return 0
 	}
-	return sys.Addr(buf)
+	return shared.Addr(buf)
 }
 
 // Key returns the region's key, which is both its local and its remote one.
@@ -53,6 +53,9 @@ func (r *Region) Bytes() []byte { return r.bytes }
 // Shared reports whether peers on this host can map the region.
 func (r *Region) Shared() bool { return r.shared }
 
+// Allocated reports whether the region's memory is the arena's.
+func (r *Region) Allocated() bool { return r.extent != nil }
+
 // Closed reports whether the region has been closed.
 func (r *Region) Closed() bool { return r.closed.Load() }
 
@@ -66,7 +69,7 @@ func (r *Region) Copy(dst, src []byte) bool {
 		return r.use(func() { Copy(dst, src) })
 	}
 	Copy(dst, src)
-	sys.Order()
+	shared.Order()
 	return !r.closed.Load()
 }
 
@@ -77,26 +80,26 @@ func (r *Region) Touch(touch func()) bool {
 		return r.use(touch)
 	}
 	touch()
-	sys.Order()
+	shared.Order()
 	return !r.closed.Load()
 }
 
 // Atomic is the package's Atomic, on a word of the region.
 func (r *Region) Atomic(addr uint64, op provider.Opcode, compareAdd, swap uint64) (old uint64, denial Denial) {
 	word := r.Slice(addr, WordSize)
-	if sys.Addr(word)%WordSize != 0 { // the address was chosen, or is a zero-based window's
+	if shared.Addr(word)%WordSize != 0 { // the address was chosen, or is a zero-based window's
 		return 0, Misaligned
 	}
-	denial = Stood(r.use(func() { old = Atomic(word, op, compareAdd, swap) }))
+	denial = FaultUnless(r.use(func() { old = Atomic(word, op, compareAdd, swap) }))
 	return old, denial
 }
 
 // Load reads the word at an offset, which must be aligned.
 func (r *Region) Load(offset int) (word uint64, err error) {
-	if size := len(r.bytes); offset < 0 || offset > size-WordSize || (sys.Addr(r.bytes)+uint64(offset))%WordSize != 0 {
-		return 0, provider.Invalidf("offset %d is not that of an aligned word in a region of %d bytes at %#x", offset, size, sys.Addr(r.bytes))
+	if size := len(r.bytes); offset < 0 || offset > size-WordSize || (shared.Addr(r.bytes)+uint64(offset))%WordSize != 0 {
+		return 0, provider.Invalidf("offset %d is not that of an aligned word in a region of %d bytes at %#x", offset, size, shared.Addr(r.bytes))
 	}
-	ok := r.use(func() { word = sys.LoadWord((*[WordSize]byte)(r.bytes[offset:])) })
+	ok := r.use(func() { word = shared.LoadWord((*[WordSize]byte)(r.bytes[offset:])) })
 	switch {
 	case ok:
 		return word, nil
@@ -112,12 +115,12 @@ func (r *Region) Peek(offset int) (value uint64, ok bool) {
 	if r.extent == nil || offset%WordSize != 0 || uint(offset) >= uint(len(r.bytes)&^(WordSize-1)) {
 		return 0, false
 	}
-	return sys.LoadWord((*[WordSize]byte)(r.bytes[offset:])), !r.closed.Load()
+	return shared.LoadWord((*[WordSize]byte)(r.bytes[offset:])), !r.closed.Load()
 }
 
 func (r *Region) use(touch func()) bool {
 	r.users.Add(1)
-	ok := !r.closed.Load() && sys.Guard(touch)
+	ok := !r.closed.Load() && shared.Guard(touch)
 	r.users.Add(-1)
 	return ok
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -37,7 +38,7 @@ func TestSpaceRecyclesOldestFirstPastItsBudget(t *testing.T) {
 	var seen []uint64
 	for i := range 3 * kept {
 		b := must(space.Map(sys.NoFD, 0, size))
-		seen = append(seen, sys.Addr(b))
+		seen = append(seen, shared.Addr(b))
 		space.Retire(b)
 		b[0] = 1 // still safe to touch
 		for back := 1; back <= min(i, kept+1); back++ {

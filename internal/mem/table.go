@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -23,6 +24,9 @@ const (
 // Keys are wholly random, and are drawn until one falls on a free slot. Doubling
 // the table then causes no collision, so a look-up is always one probe.
 type Table struct {
+	// Random draws the keys. It may be replaced while the table is empty.
+	Random func() uint32
+
 	slots atomic.Pointer[[]atomic.Pointer[Region]]
 
 	mu    sync.Mutex
@@ -46,7 +50,7 @@ const MaxHeapSize = 1 << 32
 // NewHeapTable makes an empty table that needs nothing of the system. It
 // allocates on Go's heap, and shares nothing.
 func NewHeapTable() *Table {
-	t := &Table{}
+	t := &Table{Random: sys.Random32}
 	t.slots.Store(new(make([]atomic.Pointer[Region], minSlots)))
 	return t
 }
@@ -104,7 +108,7 @@ func (t *Table) Alloc(pd PD, size int, access provider.Access) (*Region, error) 
 		}
 		const page = 4096
 		buf := make([]byte, size+page)
-		buf = buf[-sys.Addr(buf)%page:][:size]
+		buf = buf[-shared.Addr(buf)%page:][:size]
 		return t.insert(newRegion(pd, buf, baseOf(buf, access), access, nil)), nil
 	}
 	e, buf, err := t.arena.carve(size)
@@ -141,7 +145,7 @@ func (t *Table) insert(r *Region) *Region {
 	}
 	slots := *t.slots.Load()
 	for r.key>>8 == 0 || slots[slotOf(r.key, len(slots))].Load() != nil {
-		r.key = provider.Key(sys.Random32())
+		r.key = provider.Key(t.Random())
 	}
 	slots[slotOf(r.key, len(slots))].Store(r)
 	t.arena.publish(r, len(slots))

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -87,7 +88,7 @@ func TestLateWriteHitsDeadSpace(t *testing.T) {
 	table.Release(old)
 	fresh := must(table.Alloc(testPD, 4096, provider.AccessAll))
 	copy(late, "late")
-	if !bytes.Equal(fresh.Bytes(), make([]byte, 4096)) || cursor.View.Stands(old.key) {
+	if !bytes.Equal(fresh.Bytes(), make([]byte, 4096)) || cursor.View.StillRegistered(old.key) {
 		t.Fatal("the closed region's key or memory still counts")
 	}
 }
@@ -101,7 +102,7 @@ func TestViewUnmapsDeadWindows(t *testing.T) {
 		}
 		table.Release(r)
 	}
-	if n := len(cursor.View.windows); n > 2*minSweep {
+	if n := len(cursor.View.mappings); n > 2*minSweep {
 		t.Fatalf("%d windows are mapped", n)
 	}
 }
@@ -121,7 +122,7 @@ func FuzzView(f *testing.F) {
 		copy(entry[int(at)%len(entry):], junk)
 		table.arena.keys.latest().slots.Store(slots)
 		defer cursor.Release()
-		if b := cursor.Find(testPD, whole(r), 0); b != nil && (len(b) != 4096 || !sys.Guard(func() { Copy(make([]byte, 4096), b) })) {
+		if b := cursor.Find(testPD, whole(r), 0); b != nil && (len(b) != 4096 || !shared.Guard(func() { Copy(make([]byte, 4096), b) })) {
 			t.Fatalf("found %d bytes that cannot be read", len(b))
 		}
 	})

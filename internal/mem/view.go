@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -17,14 +18,14 @@ type View struct {
 	size  uint64 // of each
 	keys  keyMaps
 
-	mu      sync.Mutex
-	windows map[windowID]*window
-	sweepAt int // the number of windows at which dead ones are next looked for
+	mu       sync.Mutex
+	mappings map[mappingID]*mapping
+	sweepAt  int // the number of mappings at which dead ones are next looked for
 }
 
-// window is a mapping of one of the peer's extents.
-type window struct {
-	id      windowID
+// mapping is a mapping of one of the peer's extents.
+type mapping struct {
+	id      mappingID
 	bytes   []byte
 	cursors int
 	key     provider.Key // of the region last looked up in it
@@ -32,19 +33,19 @@ type window struct {
 
 const (
 	minSweep = 8
-	// maxWindows keeps a process with many peers well below its limit on mappings.
-	maxWindows = 16384
+	// maxMappings keeps a process with many peers well below its limit on mappings.
+	maxMappings = 16384
 )
 
-// openWindows counts those of all views.
-var openWindows atomic.Int32
+// openMappings counts those of all views.
+var openMappings atomic.Int32
 
 // NewView maps the files that a peer's Table.Files gave. If it succeeds it owns them.
 func NewView(files []sys.FD) (*View, error) {
 	if len(files) == 0 || len(files) > fileCount {
 		return nil, fmt.Errorf("the peer has sent %d files", len(files))
 	}
-	v := &View{files: files, size: math.MaxInt64, windows: map[windowID]*window{}, sweepAt: minSweep}
+	v := &View{files: files, size: math.MaxInt64, mappings: map[mappingID]*mapping{}, sweepAt: minSweep}
 	for _, fd := range files {
 		file, err := fd.Sealed()
 		if err != nil {
@@ -71,7 +72,7 @@ func (v *View) Holds(offset, size uint64) bool {
 
 // Close unmaps everything. No cursor may be in use.
 func (v *View) Close() {
-	for _, w := range v.windows {
+	for _, w := range v.mappings {
 		v.unmap(w)
 	}
 	v.keys.close()
@@ -80,10 +81,10 @@ func (v *View) Close() {
 	}
 }
 
-func (v *View) unmap(w *window) {
+func (v *View) unmap(w *mapping) {
 	sys.Unmap(w.bytes)
-	delete(v.windows, w.id)
-	openWindows.Add(-1)
+	delete(v.mappings, w.id)
+	openMappings.Add(-1)
 }
 
 // Copy returns a copy of the bytes that Cursor.Find would, for when they cannot be mapped.
@@ -93,43 +94,43 @@ func (v *View) Copy(pd PD, s provider.SGE) []byte {
 		return nil
 	}
 	b := make([]byte, s.Length)
-	if !v.files[at.window.file].ReadAt(b, int64(at.window.offset+at.start+s.Addr-at.addr)) {
+	if !v.files[at.mapping.file].ReadAt(b, int64(at.mapping.offset+at.start+s.Addr-at.addr)) {
 		return nil
 	}
 	return b
 }
 
 func (v *View) isSound(at *location) bool {
-	w := at.window
+	w := at.mapping
 	if w.file >= uint64(len(v.files)) || w.size == 0 || w.size > MaxSize || !v.Holds(w.offset, w.size) {
 		return false
 	}
 	return at.start <= w.size && at.length <= w.size-at.start
 }
 
-// Stands reports whether the peer still has the region. Bytes read from it count
+// StillRegistered reports whether the peer still has the region. Bytes read from it count
 // only if it stands afterwards.
-func (v *View) Stands(key provider.Key) bool {
-	sys.Order()
+func (v *View) StillRegistered(key provider.Key) bool {
+	shared.Order()
 	return v.find(key) != nil
 }
 
-func (v *View) acquire(id windowID, key provider.Key) *window {
+func (v *View) acquire(id mappingID, key provider.Key) *mapping {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	w := v.windows[id]
+	w := v.mappings[id]
 	if w == nil {
 		v.sweep()
-		if openWindows.Load() >= maxWindows {
+		if openMappings.Load() >= maxMappings {
 			return nil
 		}
 		bytes, err := v.files[id.file].MapSparse(int64(id.offset), int(id.size))
 		if err != nil {
 			return nil
 		}
-		openWindows.Add(1)
-		w = &window{id: id, bytes: bytes}
-		v.windows[id] = w
+		openMappings.Add(1)
+		w = &mapping{id: id, bytes: bytes}
+		v.mappings[id] = w
 	}
 	w.cursors++
 	w.key = key
@@ -137,20 +138,20 @@ func (v *View) acquire(id windowID, key provider.Key) *window {
 }
 
 func (v *View) sweep() {
-	crowded := openWindows.Load() >= maxWindows
-	if len(v.windows) < v.sweepAt && !crowded {
+	crowded := openMappings.Load() >= maxMappings
+	if len(v.mappings) < v.sweepAt && !crowded {
 		return
 	}
-	for _, w := range v.windows {
-		if w.cursors == 0 && (crowded || !v.Stands(w.key)) {
+	for _, w := range v.mappings {
+		if w.cursors == 0 && (crowded || !v.StillRegistered(w.key)) {
 			v.unmap(w)
 		}
 	}
-	v.sweepAt = minSweep + 2*len(v.windows)
+	v.sweepAt = minSweep + 2*len(v.mappings)
 }
 
 // Cursor looks up ranges in a View, for one goroutine at a time. It keeps the last
-// region's window mapped.
+// region's mapping mapped.
 type Cursor struct {
 	View *View
 
@@ -159,7 +160,7 @@ type Cursor struct {
 	grant    grant
 	bytes    []byte
 	writable []byte // bytes, once a write has been allowed
-	window   *window
+	mapping  *mapping
 }
 
 // Find returns the bytes of s, if they can be mapped and a queue of the PD has the
@@ -168,15 +169,15 @@ func (c *Cursor) Find(pd PD, s provider.SGE, need provider.Access) []byte {
 	if !c.holds(s.Key) && !c.seek(s.Key) || c.grant.check(pd, s, need) != Allowed {
 		return nil
 	}
-	if c.writable == nil && need == provider.AccessRemoteWrite && !c.Fragile() {
+	if c.writable == nil && need == provider.AccessRemoteWrite && !c.CanFault() {
 		c.writable = c.bytes
 	}
 	return c.bytes[s.Addr-c.grant.addr:][:s.Length]
 }
 
-// Again is Find for a write to the region that was found last, by the same PD. It
-// declines what is Fragile, and its result may be longer than asked.
-func (c *Cursor) Again(addr uint64, length int, key provider.Key) []byte {
+// FindWritable is Find for a write to the region that was found last, by the same PD. It
+// declines what is CanFault, and its result may be longer than asked.
+func (c *Cursor) FindWritable(addr uint64, length int, key provider.Key) []byte {
 	if start, size := addr-c.grant.addr, uint64(len(c.writable)); start < size && uint64(length) <= size-start && c.entry.key.Load() == uint32(key) && key == c.key {
 		return c.writable[start:]
 	}
@@ -187,9 +188,9 @@ func (c *Cursor) holds(key provider.Key) bool {
 	return key == c.key && c.entry != nil && c.entry.key.Load() == uint32(key)
 }
 
-// Fragile reports whether touching the bytes last found can fault, as huge pages
+// CanFault reports whether touching the bytes last found can fault, as huge pages
 // do once their region is closed.
-func (c *Cursor) Fragile() bool { return c.window.id.file == hugeFile }
+func (c *Cursor) CanFault() bool { return c.mapping.id.file == hugeFile }
 
 func (c *Cursor) seek(key provider.Key) bool {
 	var at location
@@ -201,22 +202,22 @@ func (c *Cursor) seek(key provider.Key) bool {
 	if !c.View.isSound(&at) || (at.addr-at.start)%WordSize != 0 {
 		return false
 	}
-	if c.window == nil || c.window.id != at.window {
+	if c.mapping == nil || c.mapping.id != at.mapping {
 		c.Release()
-		if c.window = c.View.acquire(at.window, key); c.window == nil {
+		if c.mapping = c.View.acquire(at.mapping, key); c.mapping == nil {
 			return false
 		}
 	}
 	c.writable = nil
-	c.key, c.entry, c.grant, c.bytes = key, entry, at.grant, c.window.bytes[at.start:][:at.length]
+	c.key, c.entry, c.grant, c.bytes = key, entry, at.grant, c.mapping.bytes[at.start:][:at.length]
 	return true
 }
 
-// Release lets go of the window.
+// Release lets go of the mapping.
 func (c *Cursor) Release() {
-	if c.window != nil {
+	if c.mapping != nil {
 		c.View.mu.Lock()
-		c.window.cursors--
+		c.mapping.cursors--
 		c.View.mu.Unlock()
 	}
 	*c = Cursor{View: c.View}

@@ -16,17 +16,6 @@ var (
 	ErrClosedAH   = Errorf(ErrClosed, "the address handle is closed")
 )
 
-// opcodes holds, for each QP type, a bit for each opcode that it takes.
-var opcodes = [...]uint16{
-	RC:  1<<(OpSendInv+1) - 1,
-	UC:  1<<OpSend | 1<<OpSendImm | 1<<OpWrite | 1<<OpWriteImm | 1<<OpLocalInv | 1<<OpBindMW,
-	UD:  1<<OpSend | 1<<OpSendImm,
-	Raw: 1 << OpSend,
-}
-
-// Takes reports whether a QP of the type has an operation.
-func (t QPType) Takes(op Opcode) bool { return opcodes[t]>>op&1 != 0 }
-
 // AtomicSize is the length of an atomic's word.
 const AtomicSize = 8
 
@@ -66,15 +55,6 @@ func (w *SendWR) check(t QPType, attr *QPAttr) error {
 		return Invalidf("an atomic's SGL needs 8 bytes, and has %d", length)
 	case w.Op.IsAtomic() && w.Addr%AtomicSize != 0:
 		return Invalidf("an atomic's remote address must be aligned to 8 bytes, and %#x is not", w.Addr)
-	}
-	return nil
-}
-
-// CheckOpcode checks that a device with the features has an operation.
-func (f Features) CheckOpcode(op Opcode) error {
-	if op.HasImm() && f&FeatureImmediate == 0 || op.IsAtomic() && f&FeatureAtomics == 0 ||
-		(op.IsLocal() || op == OpSendInv) && f&FeatureWindows == 0 {
-		return Unsupportedf("the device has no %v: look at its Features first", op)
 	}
 	return nil
 }

@@ -8,8 +8,14 @@ import (
 	"syscall"
 )
 
-// CM is the connection manager of a Device that has one, reached by a type
-// assertion. It follows rdma_cm with a QP that the caller moves itself:
+// CMHandler takes an ID's events, one at a time and in order, on a goroutine that
+// serves the whole device. It may call any CMID, and must neither block nor close
+// the device. An event that was on its way may still arrive after Close.
+type CMHandler func(CMEvent)
+
+// CMID is a listener, or one end of a connection (rdma_cm_id). Only the methods
+// with a context wait, and only on kernel devices. It follows rdma_cm with a QP that the
+// caller moves itself:
 //
 //	active:  Resolve, Connect; CMResponse; QP to RTR and RTS, Establish
 //	passive: Bind, Listen; CMRequest; QP to RTR and RTS, Accept; CMEstablished
@@ -18,17 +24,6 @@ import (
 // and the active end gets CMResponse with its QP in RTS.
 //
 // In PortSpaceUDP no QP moves, and Connect is answered by CMEstablished.
-type CM interface {
-	NewCMID(PortSpace, CMHandler) (CMID, error)
-}
-
-// CMHandler takes an ID's events, one at a time and in order, on a goroutine that
-// serves the whole device. It may call any CMID, and must neither block nor close
-// the device. An event that was on its way may still arrive after Close.
-type CMHandler func(CMEvent)
-
-// CMID is a listener, or one end of a connection (rdma_cm_id). Only the methods
-// with a context wait, and only on kernel devices.
 type CMID interface {
 	SetHandler(CMHandler)
 	// Bind claims a port, or with port 0 a free one. 0.0.0.0 stands for the device's

@@ -18,6 +18,8 @@ type Options struct {
 	Patience time.Duration
 	// KeepShm says that shared memory was asked for, and so stays in spite of Pcap and Faults.
 	KeepShm bool
+	// NoShortcuts sends all requests down the general paths, for tests that compare the two.
+	NoShortcuts bool
 }
 
 // WireOnly reports whether the device does without shared memory, which has no packets to

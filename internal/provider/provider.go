@@ -5,7 +5,8 @@
 // masks, and the same numbers for opcodes, statuses and states.
 //
 // All methods are safe for concurrent use, and give ErrClosed once their object,
-// or its device, is closed.
+// or its device, is closed. No part of the contract is found by a type assertion, so a
+// decorator can wrap all of it. A device that lacks a method gives ErrUnsupported.
 package provider
 
 import (
@@ -18,6 +19,7 @@ type Device interface {
 	Info() (DeviceInfo, error)
 	AllocPD() (PD, error)
 	CreateCQ(size int, timestamps bool) (CQ, error)
+	NewCMID(PortSpace, CMHandler) (CMID, error)
 	NextEvent(ctx context.Context) (Event, error)
 	// Clock reads the clock that stamps completions.
 	Clock() time.Duration
@@ -79,13 +81,6 @@ type CQ interface {
 	// Wait returns once BeginPoll is worth calling. With solicited set, only a
 	// solicited receive or a failure that arrives during the call ends the wait.
 	Wait(ctx context.Context, solicited bool) error
-	Size() int
-	Resize(size int) error
-	Close() error
-}
-
-// Notifier is the CQ of a software device, reached by a type assertion.
-type Notifier interface {
 	// OnEvent sets what Arm has called. It runs under the CQ's lock, also when an armed CQ
 	// overruns, and must not block.
 	OnEvent(func())
@@ -93,6 +88,9 @@ type Notifier interface {
 	Arm(solicited bool) error
 	// Discard removes the completions of a QP.
 	Discard(QPN)
+	Size() int
+	Resize(size int) error
+	Close() error
 }
 
 // Loan holds completions for the poller that is reading them.
@@ -128,6 +126,13 @@ type QP interface {
 	// EndSend posts the first n slots, up to the first one that is invalid, and
 	// unlocks the queue. It returns how many it posted.
 	EndSend(n int) (int, error)
+	// CheckSends returns the error that EndSend(n) would, and posts nothing. It is
+	// called between BeginSend and EndSend.
+	CheckSends(n int) error
+	// Place is a write from any memory, which is complete at once and has no completion. It
+	// may overtake earlier requests, and later ones follow it. It keeps no pointer to data.
+	// It reports false unless the peer shares the target with this process, and allows the write.
+	Place(addr uint64, key Key, data []byte) bool
 	// PostInline is a shortcut for one OpSend or OpWrite of inline data, which can
 	// leave before it is queued. It keeps no pointer to data. If it reports false
 	// it has done nothing, and the caller takes the usual way.
@@ -136,6 +141,11 @@ type QP interface {
 	WaitRoom(ctx context.Context) error
 	// WaitCall returns once the request that was posted with call is complete.
 	WaitCall(ctx context.Context, call *Call) error
+	// Persist makes the QP bear a silent peer for at least that long, without slowing its
+	// first retries. In return its connection fails as soon as the network says that the peer is
+	// gone. It is called before the connection manager connects the QP. It returns nil if the
+	// device keeps the time itself, as a NIC does.
+	Persist(patience time.Duration) Streamer
 
 	Number() QPN
 	// Modify applies the masked attributes, all of them or none.
@@ -150,32 +160,23 @@ type QP interface {
 	Close() error
 }
 
-// Checker is the QP of a software device, reached by a type assertion.
-type Checker interface {
-	// CheckSends returns the error that EndSend(n) would, and posts nothing. It is
-	// called between BeginSend and EndSend.
-	CheckSends(n int) error
-}
-
-// Placer is the QP of a software device, reached by a type assertion.
-type Placer interface {
-	// Place is a write from any memory, which is complete at once and has no completion. It
-	// may overtake earlier requests, and later ones follow it. It keeps no pointer to data.
-	// It reports false unless the peer shares the target with this process, and allows the write.
-	Place(addr uint64, key Key, data []byte) bool
+// Streamer is what a byte stream needs to know of its QP.
+type Streamer interface {
+	// Holding reports whether some request would be lost with this process.
+	Holding() bool
+	// Settled reports whether the QP works, and the peer's host has all its requests.
+	Settled() bool
+	// TimedOut reports whether the QP has failed because its peer stayed silent.
+	TimedOut() bool
 }
 
 // SRQ is a shared receive queue.
 type SRQ interface {
 	RecvQueue
 	SetLimit(limit int) error
-	Close() error
-}
-
-// LimitReader is the SRQ of a software device, reached by a type assertion.
-type LimitReader interface {
 	// Limit returns the limit that is armed, which is zero once its event has come.
-	Limit() int
+	Limit() (int, error)
+	Close() error
 }
 
 // AH is an address handle.

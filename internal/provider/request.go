@@ -28,69 +28,6 @@ type SGE struct {
 	Key    Key
 }
 
-// Opcode is ibv_wr_opcode, and for the two receive kinds ibv_wc_opcode.
-type Opcode uint8
-
-// The opcodes.
-const (
-	OpWrite Opcode = iota
-	OpWriteImm
-	OpSend
-	OpSendImm
-	OpRead
-	OpCompareSwap
-	OpFetchAdd
-	OpLocalInv
-	OpBindMW
-	OpSendInv
-
-	OpRecv         Opcode = 128
-	OpRecvWriteImm Opcode = 129
-)
-
-var opcodeNames = map[Opcode]string{
-	OpWrite:        "write",
-	OpWriteImm:     "write with immediate",
-	OpSend:         "send",
-	OpSendImm:      "send with immediate",
-	OpRead:         "read",
-	OpCompareSwap:  "compare-and-swap",
-	OpFetchAdd:     "fetch-and-add",
-	OpLocalInv:     "local invalidate",
-	OpBindMW:       "window bind",
-	OpSendInv:      "send with invalidate",
-	OpRecv:         "receive",
-	OpRecvWriteImm: "receive of a write with immediate",
-}
-
-func (o Opcode) String() string { return name(opcodeNames, o, "opcode") }
-
-// IsSend reports whether the operation's data goes into a posted receive.
-func (o Opcode) IsSend() bool { return o == OpSend || o == OpSendImm || o == OpSendInv }
-
-// IsLocal reports whether the operation sends nothing to the peer.
-func (o Opcode) IsLocal() bool { return o == OpLocalInv || o == OpBindMW }
-
-// IsAtomic reports whether the operation is an atomic.
-func (o Opcode) IsAtomic() bool { return o == OpCompareSwap || o == OpFetchAdd }
-
-// Fetches reports whether data flows back to the requester.
-func (o Opcode) Fetches() bool { return o >= OpRead && o <= OpFetchAdd }
-
-// HasImm reports whether the operation carries immediate data.
-func (o Opcode) HasImm() bool { return o == OpWriteImm || o == OpSendImm }
-
-// Needs returns the right that a one-sided operation needs at its target.
-func (o Opcode) Needs() Access {
-	switch o {
-	case OpWrite, OpWriteImm:
-		return AccessRemoteWrite
-	case OpRead:
-		return AccessRemoteRead
-	}
-	return AccessRemoteAtomic
-}
-
 // SendFlags is ibv_send_flags.
 type SendFlags uint8
 

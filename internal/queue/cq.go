@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // CQ is a completion queue. Its methods are safe for concurrent use.
@@ -14,16 +14,16 @@ type CQ struct {
 	// wake when the CQ overruns or closes.
 	Any, Urgent Waiters
 
-	clock   func() time.Duration // nil without timestamps
+	clock   func() time.Duration // This is nil without timestamps.
 	overrun func()
 
-	lock sys.Lock
+	lock shared.Lock
 	ring ring[provider.WC]
-	err  error // why the CQ is unusable
+	err  error // This says why the CQ is unusable.
 	// These change under the lock, and are read without it.
-	pending atomic.Uint32 // completions, and one more for err
+	pending atomic.Uint32 // This counts the completions, and one more for err.
 	size    atomic.Uint32
-	urgent  atomic.Uint32 // counts the reasons to wake Urgent
+	urgent  atomic.Uint32 // This counts the reasons to wake Urgent.
 	armed   atomic.Bool
 
 	notify     func()
@@ -39,9 +39,6 @@ func NewCQ(size int, clock func() time.Duration, overrun func()) *CQ {
 
 // Pending returns a recent count of what Begin has to give.
 func (c *CQ) Pending() int { return int(c.pending.Load()) }
-
-// Stamps reports whether completions get timestamps.
-func (c *CQ) Stamps() bool { return c.clock != nil }
 
 // UrgentCount changes whenever Urgent is woken.
 func (c *CQ) UrgentCount() uint32 { return c.urgent.Load() }
@@ -69,7 +66,7 @@ func (c *CQ) Begin(most int) (provider.Slots[provider.WC], error) {
 // EndPoll removes the n oldest completions.
 func (c *CQ) EndPoll(n int) {
 	c.ring.head += Seq(n)
-	sys.StorePlain(&c.pending, c.pending.Load()-uint32(n))
+	shared.StorePlain(&c.pending, c.pending.Load()-uint32(n))
 	c.lock.Unlock()
 }
 
@@ -92,7 +89,7 @@ func (c *CQ) push(wcs []provider.WC) bool {
 		urgent |= uint8(wc.Flags&provider.WCSolicited) | uint8(wc.Status)
 	}
 	r.tail += Seq(len(wcs))
-	sys.StorePlain(&c.pending, c.pending.Load()+uint32(len(wcs)))
+	shared.StorePlain(&c.pending, c.pending.Load()+uint32(len(wcs)))
 	if urgent != 0 || c.Any.any.Load() || c.armed.Load() {
 		c.wake(urgent != 0)
 	}
@@ -103,7 +100,7 @@ func (c *CQ) push(wcs []provider.WC) bool {
 func (c *CQ) stamp(wcs []provider.WC) {
 	now := c.clock()
 	for i := range wcs {
-		if wcs[i].Timestamp == 0 { // a frame may have the time of its arrival
+		if wcs[i].Timestamp == 0 { // A frame may have the time of its arrival.
 			wcs[i].Timestamp = now
 		}
 	}
@@ -126,7 +123,7 @@ func (c *CQ) wake(urgent bool) {
 		c.notify()
 	}
 	if urgent {
-		sys.StoreRelease(&c.urgent, c.urgent.Load()+1)
+		shared.StoreRelease(&c.urgent, c.urgent.Load()+1)
 		c.Urgent.Wake()
 	}
 }

@@ -6,9 +6,6 @@ import (
 	"github.com/weft/weft/internal/wire/ib"
 )
 
-// MaxMessage is the length of the longest message.
-const MaxMessage = provider.MaxMessage
-
 // Destination is the address handle of a software device.
 type Destination interface {
 	// Usable checks that a pair of the PD, on the device with these regions, may
@@ -21,123 +18,124 @@ type Destination interface {
 }
 
 // BeginSend implements provider.QP, and takes the lock.
-func (p *Pair) BeginSend(want int) (provider.Slots[provider.SendWR], error) {
-	p.lock.Lock()
-	if p.Attr.State < provider.StateRTS {
-		return provider.Slots[provider.SendWR]{}, p.refusePost(p.Attr.State.RefuseSend())
+func (q *QP) BeginSend(want int) (provider.Slots[provider.SendWR], error) {
+	q.lock.Lock()
+	if q.attr.State < provider.StateRTS {
+		return provider.Slots[provider.SendWR]{}, q.refusePost(q.attr.State.RefuseSend())
 	}
-	if p.sq.room() < want {
-		p.makeRoom(want)
+	sq := &q.requester.sq
+	if sq.room() < want {
+		q.requester.makeRoom(want)
 	}
-	return p.sq.free(), nil
-}
-
-func (p *Pair) makeRoom(want int) {
-	if p.link != nil {
-		p.link.Collect()
-	}
-	if p.sq.room() < want && p.Attr.State == provider.StateRTS {
-		p.awaited = p.sq.tail
-		p.link.Transmit()
-	}
+	return sq.free(), nil
 }
 
 // HasRoom reports whether BeginSend would give a slot or an error. It takes and
 // releases the lock.
-func (p *Pair) HasRoom() bool {
-	p.Lock()
-	defer p.Unlock()
-	if p.sq.room() == 0 {
-		p.makeRoom(1)
+func (q *QP) HasRoom() bool {
+	q.Lock()
+	defer q.Unlock()
+	r := &q.requester
+	if r.sq.room() == 0 {
+		r.makeRoom(1)
 	}
-	return p.sq.room() > 0
+	return r.sq.room() > 0
 }
 
 // EndSend implements provider.QP, and releases the lock.
-func (p *Pair) EndSend(n int) (posted int, err error) {
-	local := false
+func (q *QP) EndSend(n int) (posted int, err error) {
+	r := &q.requester
+	trusting, local := q.Type().Connected() && !q.config.NoShortcuts, false
 	for ; posted < n; posted++ {
-		w := p.sq.at(p.sq.tail)
+		w := r.sq.at(r.sq.tail)
 		awaited := w.Flags&provider.SendSignaled != 0
-		if w.Op != provider.OpSend && w.Op != provider.OpWrite || w.Length > MaxMessage || !p.Type.Connected() { // all else is always valid
-			if err = p.checkSend(w); err != nil {
+		if !trusting || !isAlwaysValid(w) {
+			err = q.checkSend(w)
+			if err != nil {
 				break
 			}
-			awaited, local = awaited || w.Op.Fetches(), local || w.Op.IsLocal()
+			awaited = awaited || w.Op.Fetches()
+			local = local || w.Op.IsLocal()
 		}
-		if p.sq.tail++; awaited {
-			p.awaited = p.sq.tail
-		}
+		r.enqueue(awaited)
 	}
 	if local {
-		p.runLocal() // the link may not be ready to ask for requests
+		r.runLocal() // The transport may not be ready to ask for requests.
 	}
-	if p.Attr.State >= provider.StateSQE {
-		p.unsettled = true
+	if q.attr.State >= provider.StateSQE {
+		q.unsettled = true
 	} else if posted > 0 {
-		p.link.Transmit()
+		q.transport.Transmit()
 	}
-	p.Unlock()
+	q.Unlock()
 	return posted, err
 }
 
-// CheckSends implements provider.Checker.
-func (p *Pair) CheckSends(n int) (err error) {
-	for i := 0; i < n && err == nil; i++ {
-		err = p.checkSend(p.sq.at(p.sq.tail + Seq(i)))
+// isAlwaysValid reports whether every connected QP takes a request.
+func isAlwaysValid(w *provider.SendWR) bool {
+	return (w.Op == provider.OpSend || w.Op == provider.OpWrite) && w.Length <= provider.MaxMessage
+}
+
+// CheckSends implements provider.QP.
+func (q *QP) CheckSends(n int) error {
+	free := q.requester.sq.free()
+	for i := range n {
+		if err := q.checkSend(free.At(i)); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // checkSend checks all that can be known at the post. Keys are checked when the
 // request runs.
-func (p *Pair) checkSend(w *provider.SendWR) error {
-	err := w.Admit(p.Type, &p.Attr)
-	if err == nil && p.Check != nil {
-		err = p.Check(w)
+func (q *QP) checkSend(w *provider.SendWR) error {
+	err := w.Admit(q.Type(), &q.attr)
+	if err == nil && q.config.Check != nil {
+		err = q.config.Check(w)
 	}
-	if err != nil || p.Type != provider.UD {
+	if err != nil || q.Type() != provider.UD {
 		return err
 	}
 	to, ok := w.AH.(Destination)
 	if !ok {
 		return provider.ErrNoAH
 	}
-	if w.QKey>>31 != 0 {
-		w.QKey = p.Attr.QKey
+	if standsForOwn := w.QKey>>31 != 0; standsForOwn {
+		w.QKey = q.attr.QKey
 	}
-	return to.Usable(p.Regions, p.PD, w.Length)
+	return to.Usable(q.config.Regions, q.config.PD, w.Length)
 }
 
 // BeginRecv implements provider.RecvQueue, and takes the lock.
-func (p *Pair) BeginRecv() (provider.Slots[provider.RecvWR], error) {
-	p.lock.Lock()
-	if p.SRQ != nil && !p.closed {
-		p.Unlock()
-		return provider.Slots[provider.RecvWR]{}, provider.ErrHasSRQ
+func (q *QP) BeginRecv() (provider.Slots[provider.RecvWR], error) {
+	q.lock.Lock()
+	if q.config.SRQ != nil {
+		return provider.Slots[provider.RecvWR]{}, q.refusePost(provider.ErrHasSRQ)
 	}
-	if p.Attr.State == provider.StateReset {
-		return provider.Slots[provider.RecvWR]{}, p.refusePost(p.Attr.State.RefuseRecv())
+	if q.attr.State == provider.StateReset {
+		return provider.Slots[provider.RecvWR]{}, q.refusePost(q.attr.State.RefuseRecv())
 	}
-	return p.rq.free(), nil
+	return q.responder.rq.free(), nil
 }
 
 // EndRecv implements provider.RecvQueue, and releases the lock.
-func (p *Pair) EndRecv(n int) (int, error) {
-	p.rq.tail += Seq(n)
-	if p.Attr.State == provider.StateError {
-		p.unsettled = true
-	} else if p.starved {
-		p.resume()
+func (q *QP) EndRecv(n int) (int, error) {
+	r := &q.responder
+	r.rq.tail += Seq(n)
+	if q.attr.State == provider.StateError {
+		q.unsettled = true
+	} else if r.starved {
+		r.resume()
 	}
-	p.Unlock()
+	q.Unlock()
 	return n, nil
 }
 
-// refusePost releases the lock, and returns why the pair takes no requests.
-func (p *Pair) refusePost(reason error) error {
-	defer p.Unlock()
-	if p.closed {
+// refusePost releases the lock, and returns why the QP takes no requests.
+func (q *QP) refusePost(reason error) error {
+	defer q.Unlock()
+	if q.closed {
 		return provider.ErrClosed
 	}
 	return reason

@@ -15,95 +15,96 @@ const (
 	tooSmall
 )
 
-// holdReceive sets p.recv to the oldest receive, and reports whether there is one.
-func (p *Pair) holdReceive() bool { return p.recv != nil || p.holdReceiveFor(0) == fits }
+// holdReceive sets r.recv to the oldest receive, and reports whether there is one.
+func (r *Responder) holdReceive() bool { return r.recv != nil || r.holdReceiveFor(0) == fits }
 
 // holdReceiveFor is holdReceive, for a message that is dropped unless it fits. A receive
 // that is too small stays the oldest, and an SRQ keeps it for all its pairs.
-func (p *Pair) holdReceiveFor(size int) fit {
+func (r *Responder) holdReceiveFor(size int) fit {
 	switch {
-	case p.recv != nil:
-	case p.rq.head != p.rq.tail:
-		p.hold(p.rq.at(p.rq.head))
-	case p.SRQ == nil:
-		p.starved = true
+	case r.recv != nil:
+	case r.rq.head != r.rq.tail:
+		r.hold(r.rq.at(r.rq.head))
+	case r.pair.config.SRQ == nil:
+		r.starved = true
 		return noneWaits
 	default:
-		found := p.SRQ.take(p, size)
+		found := r.pair.config.SRQ.take(r, size)
 		if found != fits {
-			p.starved = p.starved || found == noneWaits
+			r.starved = r.starved || found == noneWaits
 			return found
 		}
-		p.hold(&p.taken)
+		r.hold(&r.taken)
 	}
-	if size > p.capacity {
+	if size > r.capacity {
 		return tooSmall
 	}
 	return fits
 }
 
-func (p *Pair) hold(w *provider.RecvWR) { p.recv, p.capacity = w, capacityOf(w) }
+func (r *Responder) hold(w *provider.RecvWR) { r.recv, r.capacity = w, capacityOf(w) }
 
 func capacityOf(w *provider.RecvWR) int {
 	capacity := 0
 	for i := range w.SGL {
 		capacity += int(w.SGL[i].Length)
 	}
-	return min(capacity, MaxMessage)
+	return min(capacity, provider.MaxMessage)
 }
 
-func (p *Pair) resume() {
-	p.starved = false
-	if p.link != nil {
-		p.link.Resume()
+func (r *Responder) resume() {
+	r.starved = false
+	if r.pair.transport != nil {
+		r.pair.transport.Resume()
 	}
 }
 
-func (p *Pair) completeReceive(status provider.Status, cause *string) *provider.WC {
-	wc := p.stage(p.RecvCQ, &p.received)
-	wc.ID, wc.Op, wc.Status, wc.Cause = p.recv.ID, provider.OpRecv, status, cause
-	if p.SRQ == nil {
-		p.rq.head++
+func (r *Responder) completeReceive(status provider.Status, cause *string) *provider.WC {
+	wc := r.done.add()
+	wc.ID, wc.Op = r.recv.ID, provider.OpRecv
+	wc.Status, wc.Cause = status, cause
+	if r.pair.config.SRQ == nil {
+		r.rq.head++
 	}
-	p.recv, p.open = nil, false
+	r.recv, r.open = nil, false
 	return wc
 }
 
-func (p *Pair) deliver(k *Packet, op provider.Opcode) *provider.WC {
-	wc := p.completeReceive(provider.StatusSuccess, nil)
-	wc.Op, wc.Length = op, uint32(p.placed)
+func (r *Responder) deliver(k *Packet, op provider.Opcode) *provider.WC {
+	wc := r.completeReceive(provider.StatusSuccess, nil)
+	wc.Op, wc.Length = op, uint32(r.placed)
 	if k.Op.HasImm() {
 		wc.Imm, wc.Flags = k.Imm, provider.WCHasImm
 	}
 	if k.Solicited {
 		wc.Flags |= provider.WCSolicited
 	}
-	if p.Type == provider.UD {
+	if r.pair.Type() == provider.UD {
 		wc.SrcQPN = k.SrcQPN
-		wc.Flags |= provider.WCHasGRH | p.family
+		wc.Flags |= provider.WCHasGRH | r.family
 	}
-	p.Counts[CountReceived]++
+	r.pair.Count(CountReceived)
 	return wc
 }
 
 // failReceive ends the receive, and with it the pair, whatever its type.
-func (p *Pair) failReceive(v Verdict, status provider.Status, cause string) Verdict {
-	p.completeReceive(status, &cause)
-	p.enterError(fmt.Sprintf("a receive failed (%v: %s)", status, cause))
+func (r *Responder) failReceive(v Verdict, status provider.Status, cause string) Verdict {
+	r.completeReceive(status, &cause)
+	r.pair.End(fmt.Sprintf("a receive failed (%v: %s)", status, cause))
 	return v
 }
 
-func (p *Pair) flushReceives() {
-	for p.recv != nil || p.rq.head != p.rq.tail {
-		p.holdReceive()
-		p.completeReceive(provider.StatusFlushed, p.cause)
+func (r *Responder) flush() {
+	for r.recv != nil || r.rq.head != r.rq.tail {
+		r.holdReceive()
+		r.completeReceive(provider.StatusFlushed, r.pair.cause)
 	}
 }
 
-func (p *Pair) discardReceives() {
-	if p.SRQ != nil && p.starved {
-		p.SRQ.forget(p)
+func (r *Responder) discard() {
+	if r.pair.config.SRQ != nil && r.starved {
+		r.pair.config.SRQ.forget(r)
 	}
-	p.rq.head = p.rq.tail
-	p.responder = responder{rq: p.rq}
+	r.rq.head = r.rq.tail
+	r.reception = reception{}
 }

@@ -13,219 +13,257 @@ type Packet struct {
 	Op          provider.Opcode
 	First, Last bool
 	Solicited   bool
-	Imm         uint32 // or the key that OpSendInv ends
+	Imm         uint32 // For OpSendInv this is the key to invalidate.
 	SrcQPN      provider.QPN
 	// Data is the payload of a send or write, and room for the response to a read
 	// or atomic. A datagram's payload starts with its GRH.
 	Data []byte
 
 	// These are read from the first packet of a request.
-	Target           provider.SGE // all that a one-sided request touches
+	Target           provider.SGE // This is all that a one-sided request touches.
 	CompareAdd, Swap uint64
 	QKey             provider.QKey
-	Rest             int // of a datagram that comes in two pieces: the length of the second
+	Rest             int // A datagram that comes in two pieces has the second's length here.
 }
 
-// responder is the receive side of a Pair.
-type responder struct {
-	rq       ring[provider.RecvWR]
-	recv     *provider.RecvWR // is being filled, and is still in rq or is taken
-	capacity int              // of recv
-	taken    provider.RecvWR  // from the SRQ
-	starved  bool             // Respond gave NoReceive, and the link waits for Resume
+// Responder is the half of a Pair that carries out the peer's requests, one at a time. A request
+// passes these checks, in order:
+//
+//	begin            its opcode, and that no other request is open
+//	checkRights      the QP's rights, its read depth, and an atomic's shape
+//	holdReceive      a receive, if it takes one
+//	each packet      its length, and then its keys
+type Responder struct {
+	pair *Pair
+	rq   ring[provider.RecvWR]
+	reception
+	sink   mem.Recent // This is the region that a receive wrote last.
+	done   outbox
+	binder mem.Binder
+}
 
-	// The request in progress.
+// reception is the state of a responder. It starts afresh in RESET.
+type reception struct {
+	recv     *provider.RecvWR // This receive is being filled. It is still in rq, or is taken.
+	capacity int              // So many bytes fit recv.
+	taken    provider.RecvWR  // This receive came from the SRQ.
+	starved  bool             // Respond gave NoReceive, and the transport waits for Resume.
+
+	// These describe the request in progress, while open is set.
 	open   bool
 	op     provider.Opcode
 	target provider.SGE
 	placed int
-	family provider.WCFlags // of a datagram
+	family provider.WCFlags // This tells the IP version of a datagram.
 
-	rejection      Verdict // the last
-	established    bool
+	rejection      Verdict
+	established    bool // A request has come.
 	lastReceiveDue bool
 }
 
-// Respond carries out a packet. The pair must be Receiving.
-func (p *Pair) Respond(k *Packet) Verdict {
-	if k.First {
-		if v := p.begin(k); !p.open || v != Done {
-			return v
-		}
-	} else if !p.open && p.Type != provider.RC {
-		return Done // the rest of a message that was dropped
-	} else if !p.open || k.Op.IsSend() != p.op.IsSend() || k.Op.Needs() != p.op.Needs() {
-		return p.Reject(BadRequest)
+func (r *Responder) init(p *Pair, sizes *provider.QPConfig) {
+	r.pair = p
+	r.done = outbox{cq: p.config.RecvCQ, pair: p}
+	if p.config.SRQ == nil {
+		r.rq = newRecvRing(sizes.RecvDepth, sizes.MaxRecvSGE)
 	}
-	if k.Op == provider.OpSendInv {
-		return p.respondInvalidating(k)
-	}
-	if k.Op.IsSend() {
-		return p.respondSend(k)
-	}
-	return p.respondOneSided(k)
 }
 
-// begin runs the checks of a first packet, in the standard's order, and opens the
-// request unless it is dropped.
-func (p *Pair) begin(k *Packet) Verdict {
-	if p.open && p.Type == provider.RC || !p.Type.Takes(k.Op) || k.Op.IsLocal() {
-		return p.Reject(BadRequest)
+func (r *Responder) reliable() bool { return r.pair.Type() == provider.RC }
+
+// Respond carries out a packet. The pair must be Receiving.
+func (r *Responder) Respond(k *Packet) Verdict {
+	switch {
+	case k.First:
+		verdict := r.begin(k)
+		if verdict != Done || !r.open {
+			return verdict
+		}
+	case !r.open && !r.reliable():
+		return Done // This is the rest of a message that was dropped.
+	case !r.open || !r.continues(k.Op):
+		return r.Reject(BadRequest)
 	}
-	p.open = false
-	if !p.established {
-		p.established = true
-		if p.Attr.State == provider.StateRTR && p.Type.Connected() {
-			p.Raise(provider.EventEstablished)
+	switch {
+	case k.Op == provider.OpSendInv:
+		return r.respondInvalidating(k)
+	case k.Op.IsSend():
+		return r.respondSend(k)
+	}
+	return r.respondOneSided(k)
+}
+
+// continues reports whether a later packet belongs to the open request. On the wire only the last
+// one tells of immediate data or an invalidation.
+func (r *Responder) continues(op provider.Opcode) bool {
+	return op.IsSend() == r.op.IsSend() && op.Needs() == r.op.Needs()
+}
+
+// begin runs the checks of a first packet, and opens the request unless it is dropped.
+func (r *Responder) begin(k *Packet) Verdict {
+	p := r.pair
+	interrupts := r.open && r.reliable()
+	if interrupts || !p.Type().Takes(k.Op) || k.Op.IsLocal() {
+		return r.Reject(BadRequest)
+	}
+	r.open = false
+	if !r.established {
+		r.established = true
+		if p.attr.State == provider.StateRTR && p.Type().Connected() {
+			p.config.Raise(provider.EventEstablished)
 		}
 	}
-	if p.Type == provider.UD {
-		return p.beginDatagram(k)
+	if p.Type() == provider.UD {
+		return r.beginDatagram(k)
 	}
 	if !k.Op.IsSend() {
-		switch {
-		case p.Attr.Access&k.Op.Needs() == 0:
-			return p.Reject(NotAllowed)
-		case k.Op.Fetches() && p.Attr.MaxReadsIn == 0:
-			return p.Reject(NoReadDepth)
-		case k.Op.IsAtomic() && (k.Target.Addr%mem.WordSize != 0 || k.Target.Length != mem.WordSize || len(k.Data) != mem.WordSize):
-			return p.Reject(BadRequest)
+		if verdict := r.checkRights(k); verdict != Done {
+			return r.Reject(verdict)
 		}
-		p.target = k.Target
+		r.target = k.Target
 	}
-	if (k.Op.IsSend() || k.Op.HasImm()) && !p.holdReceive() {
+	if k.Op.TakesReceive() && !r.holdReceive() {
 		return NoReceive
 	}
-	p.open, p.op, p.placed = true, k.Op, 0
+	r.openRequest(k.Op)
 	return Done
 }
 
-// beginDatagram drops what does not fit its receive: anybody can send to a UD pair, so no
-// datagram may fail it.
-func (p *Pair) beginDatagram(k *Packet) Verdict {
-	if k.QKey != p.Attr.QKey {
-		p.Drop(DropBadQKey)
-		return Done
+func (r *Responder) openRequest(op provider.Opcode) {
+	r.open = true
+	r.op, r.placed = op, 0
+}
+
+// checkRights runs the checks of a one-sided request that need no key. Grants is their summary.
+func (r *Responder) checkRights(k *Packet) Verdict {
+	attr := &r.pair.attr
+	switch {
+	case attr.Access&k.Op.Needs() == 0:
+		return NotAllowed
+	case k.Op.Fetches() && attr.MaxReadsIn == 0:
+		return NoReadDepth
+	case k.Op.IsAtomic() && !namesOneWord(k):
+		return BadRequest
 	}
-	switch p.holdReceiveFor(len(k.Data) + k.Rest) {
-	case noneWaits:
-		return NoReceive
-	case tooSmall:
-		p.Drop(DropTooLong)
-		return Done
-	}
-	p.family = 0
-	if len(k.Data) > 0 && k.Data[0] == 0 {
-		p.family = provider.WCIPv4
-	}
-	p.open, p.op, p.placed = true, k.Op, 0
 	return Done
+}
+
+func namesOneWord(k *Packet) bool {
+	return k.Target.Addr%mem.WordSize == 0 && k.Target.Length == mem.WordSize && len(k.Data) == mem.WordSize
 }
 
 // Grants returns the one-sided operations that Respond lets the peer start.
-func (p *Pair) Grants() provider.Access {
-	if p.Type == provider.RC && p.Attr.MaxReadsIn > 0 {
-		return p.Attr.Access
+func (r *Responder) Grants() provider.Access {
+	attr := &r.pair.attr
+	if r.reliable() && attr.MaxReadsIn > 0 {
+		return attr.Access
 	}
-	return p.Attr.Access & provider.AccessRemoteWrite
+	return attr.Access & provider.AccessRemoteWrite
 }
 
-func (p *Pair) respondSend(k *Packet) Verdict {
-	if len(k.Data) > p.capacity-p.placed {
-		if p.Type == provider.UD { // its first piece has lied
-			p.Drop(DropTooLong)
+func (r *Responder) respondSend(k *Packet) Verdict {
+	if len(k.Data) > r.capacity-r.placed {
+		if r.pair.Type() == provider.UD { // Its first piece has lied.
+			r.Drop(DropTooLong)
 			return Done
 		}
-		cause := fmt.Sprintf("a message of at least %d bytes met a receive of %d: post larger buffers", p.placed+len(k.Data), p.capacity)
-		return p.failReceive(TooLong, provider.StatusLocalLength, cause)
+		cause := fmt.Sprintf("a message of at least %d bytes met a receive of %d: post larger buffers", r.placed+len(k.Data), r.capacity)
+		return r.failReceive(TooLong, provider.StatusLocalLength, cause)
 	}
-	if denial := p.transfer(p.receivePD(), p.recv.SGL, p.placed, k.Data, provider.AccessLocalWrite); denial != mem.Allowed {
-		return p.failReceive(BadReceive, provider.StatusLocalProtection, badSGE(denial))
+	config := &r.pair.config
+	pd := config.PD
+	if config.SRQ != nil {
+		pd = config.SRQ.pd
 	}
-	p.placed += len(k.Data)
+	if denial := config.Regions.Scatter(pd, r.recv.SGL, r.placed, k.Data, &r.sink); denial != mem.Allowed {
+		return r.failReceive(BadReceive, provider.StatusLocalProtection, badSGE(denial))
+	}
+	r.placed += len(k.Data)
 	if k.Last {
-		p.deliver(k, provider.OpRecv)
+		r.deliver(k, provider.OpRecv)
 	}
 	return Done
 }
 
-func (p *Pair) receivePD() mem.PD {
-	if p.SRQ != nil {
-		return p.SRQ.pd
-	}
-	return p.PD
-}
-
-func (p *Pair) respondOneSided(k *Packet) Verdict {
-	left := int(p.target.Length) - p.placed
+func (r *Responder) respondOneSided(k *Packet) Verdict {
+	left := int(r.target.Length) - r.placed
 	if len(k.Data) > left || k.Last && len(k.Data) < left {
-		return p.Reject(BadRequest)
+		return r.Reject(BadRequest)
 	}
-	if k.Op.HasImm() && !p.holdReceive() {
+	if k.Op.HasImm() && !r.holdReceive() {
 		return NoReceive
 	}
-	// An empty request names no memory, so its key is not checked.
-	if len(k.Data) > 0 {
-		if denial := p.access(k); denial != mem.Allowed {
-			v := denied + Verdict(denial)
-			if k.Op.HasImm() && p.Type == provider.RC {
-				p.completeReceive(provider.StatusLocalAccess, new(v.String()))
-			}
-			return p.Reject(v)
+	if denial := r.access(k); denial != mem.Allowed {
+		verdict := verdictOf(denial)
+		if k.Op.HasImm() && r.reliable() {
+			r.completeReceive(provider.StatusLocalAccess, new(verdict.String()))
 		}
+		return r.Reject(verdict)
 	}
-	p.placed += len(k.Data)
+	r.placed += len(k.Data)
 	if k.Last && k.Op.HasImm() {
-		p.deliver(k, provider.OpRecvWriteImm)
+		r.deliver(k, provider.OpRecvWriteImm)
 	}
-	p.open = !k.Last
+	r.open = !k.Last
 	return Done
 }
 
-// access checks the whole target anew for each packet, since its region may close.
-func (p *Pair) access(k *Packet) mem.Denial {
-	return p.Regions.Reach(p.PD, &p.binder, p.target, k.Op.Needs(), func(region *mem.Region, addr uint64) mem.Denial {
-		switch at := region.Slice(addr+uint64(p.placed), len(k.Data)); {
+// access moves a packet's data. It checks the whole target anew each time, since its region may close.
+func (r *Responder) access(k *Packet) mem.Denial {
+	if len(k.Data) == 0 { // It names no memory, so its key is not checked.
+		return mem.Allowed
+	}
+	return r.reach(r.target, k.Op.Needs(), func(region *mem.Region, addr uint64) mem.Denial {
+		switch at := region.Slice(addr+uint64(r.placed), len(k.Data)); {
 		case k.Op.IsAtomic():
-			old, denial := region.Atomic(addr, p.op, k.CompareAdd, k.Swap)
+			old, denial := region.Atomic(addr, r.op, k.CompareAdd, k.Swap)
 			binary.NativeEndian.PutUint64(k.Data, old)
 			return denial
-		case k.Op == provider.OpRead:
-			return mem.Stood(region.Copy(k.Data, at))
+		case k.Op.Fetches():
+			return mem.FaultUnless(region.Copy(k.Data, at))
 		default:
-			return mem.Stood(region.Copy(at, k.Data))
+			return mem.FaultUnless(region.Copy(at, k.Data))
 		}
 	})
 }
 
+// reach calls use if the peer has a right to the target, through a region's key or a window's.
+func (r *Responder) reach(target provider.SGE, need provider.Access, use func(*mem.Region, uint64) mem.Denial) mem.Denial {
+	return r.pair.config.Regions.Reach(r.pair.config.PD, &r.binder, target, need, use)
+}
+
 // Reject ends the request in progress for a fault of the peer's. An RC pair enters
 // ERROR; the others drop the message, and give Done.
-func (p *Pair) Reject(v Verdict) Verdict {
-	if p.rejection = v; p.Type != provider.RC {
-		p.Drop(DropBadRequest)
+func (r *Responder) Reject(v Verdict) Verdict {
+	r.rejection = v
+	if !r.reliable() {
+		r.Drop(DropBadRequest)
 		return Done
 	}
-	p.enterError("the peer's request was rejected: " + v.String())
+	r.pair.End("the peer's request was rejected: " + v.String())
 	if v.Status() == provider.StatusRemoteAccess {
-		p.Raise(provider.EventQPAccessError)
+		r.pair.config.Raise(provider.EventQPAccessError)
 	} else {
-		p.Raise(provider.EventQPRequestError)
+		r.pair.config.Raise(provider.EventQPRequestError)
 	}
 	return v
 }
 
 // Drop counts a message, and ignores its remaining packets. Its receive, if it had
 // one, goes to the next message.
-func (p *Pair) Drop(why Counter) {
-	p.Counts[why]++
-	p.open = false
+func (r *Responder) Drop(why Counter) {
+	r.pair.Count(why)
+	r.open = false
 }
 
-// Rejection returns the last verdict that Reject was given.
-func (p *Pair) Rejection() Verdict { return p.rejection }
+// Rejection returns the last verdict that Reject was given, and forgets it.
+func (r *Responder) Rejection() (v Verdict) {
+	v, r.rejection = r.rejection, Done
+	return v
+}
 
 // Open reports whether a request has begun and not ended.
-func (p *Pair) Open() bool { return p.open }
+func (r *Responder) Open() bool { return r.open }
 
 // Abandon forgets the request in progress, whose sender has gone.
-func (p *Pair) Abandon() { p.open = false }
+func (r *Responder) Abandon() { r.open = false }

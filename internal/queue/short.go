@@ -5,85 +5,97 @@ import (
 	"github.com/weft/weft/internal/provider"
 )
 
-// This file has shortcuts for short messages, where calls cost more than bytes.
-// They decide nothing: each either does what the general path would do with
-// success, or declines and leaves the request to it.
+// This file has shortcuts for short messages, where calls cost more than bytes. They decide
+// nothing: each either does what the general path would do with success, or declines and leaves
+// the request to it. With NoShortcuts all decline, and TestShortcutsDecideNothing in package shm
+// compares the two.
 
-// InlineLink is a Link that can transmit a request before it is queued.
-type InlineLink interface {
-	// TransmitInline transmits the request that comes next, a whole OpSend or
-	// OpWrite, and reports whether it could. A write is complete by then. A send
-	// ends with the position after Transmitted.
-	TransmitInline(op provider.Opcode, flags provider.SendFlags, addr uint64, key provider.Key, data []byte) bool
-}
+// Shortcuts reports whether the transport may take shortcuts of its own. It needs no lock.
+func (p *Pair) Shortcuts() bool { return !p.config.NoShortcuts }
 
 // PostInline implements provider.QP. It takes and releases the lock.
-func (p *Pair) PostInline(id uint64, op provider.Opcode, flags provider.SendFlags, addr uint64, key provider.Key, data []byte) bool {
-	p.lock.Lock()
-	if p.Attr.State != provider.StateRTS || p.next != p.sq.tail || p.sq.room() == 0 || p.inline == nil ||
-		len(data) > p.maxInline || !p.inline.TransmitInline(op, flags, addr, key, data) {
-		p.lock.Unlock()
+func (q *QP) PostInline(id uint64, op provider.Opcode, flags provider.SendFlags, addr uint64, key provider.Key, data []byte) bool {
+	q.lock.Lock()
+	if !q.takesInline(len(data)) || !q.inline.TransmitInline(op, flags, addr, key, data) {
+		q.lock.Unlock()
 		return false
 	}
-	w := p.sq.at(p.next)
-	w.ID, w.Op, w.Flags, w.Length, w.Call = id, op, flags, len(data), nil
-	p.next++
-	if p.sq.tail++; flags&provider.SendSignaled != 0 {
-		p.awaited = p.next
-	}
+	r := &q.requester
+	w := r.sq.at(r.next)
+	w.ID, w.Op = id, op
+	w.Flags, w.Length = flags, len(data)
+	w.Call = nil
+	r.enqueue(flags&provider.SendSignaled != 0)
+	r.next++
 	if op == provider.OpWrite {
-		p.Complete(p.next)
+		r.Complete(r.next)
 	}
-	p.Unlock()
+	q.Unlock()
 	return true
 }
 
-// Ready returns requests that may be transmitted now, if they are Short.
-func (p *Pair) Ready() provider.Slots[provider.SendWR] {
-	ready := provider.Slots[provider.SendWR]{Ring: p.sq.slots, First: uint32(p.next)}
-	if p.Attr.State == provider.StateRTS && !p.started && p.failure == nil {
-		ready.Len = uint32(p.sq.tail - p.next)
+// takesInline reports whether an inline request could be posted, and would be the next to leave.
+func (q *QP) takesInline(length int) bool {
+	if q.inline == nil || q.attr.State != provider.StateRTS || length > q.maxInline {
+		return false
+	}
+	return !q.requester.unsent() && q.requester.sq.room() > 0
+}
+
+// startsAtOnce reports whether mayStart has nothing to do that Gather will not.
+func (r *Requester) startsAtOnce(w *provider.SendWR) bool {
+	if r.pair.attr.State != provider.StateRTS || r.pair.config.NoShortcuts {
+		return false
+	}
+	return w.Op.HasPayload() && w.Flags&provider.SendFence == 0 && len(w.SGL) <= 1
+}
+
+// Ready returns the requests that may be transmitted now, as far as they have ShortData.
+func (r *Requester) Ready() provider.Slots[provider.SendWR] {
+	ready := provider.Slots[provider.SendWR]{Ring: r.sq.slots, First: uint32(r.next)}
+	between := !r.started && r.failure == nil
+	if between && r.pair.attr.State == provider.StateRTS && !r.pair.config.NoShortcuts {
+		ready.Len = uint32(r.sq.tail - r.next)
 	}
 	return ready
 }
 
-// Short returns the data of a send or write that needs no fence and no look-up,
-// or nil. Once it is copied, the caller must ask Stood.
-func (p *Pair) Short(w *provider.SendWR) []byte {
+// ShortData returns the data of a send or write that needs no fence and no look-up,
+// or nil. Once it is copied, the caller must ask SourceStillRegistered.
+func (r *Requester) ShortData(w *provider.SendWR) []byte {
 	if w.Flags&(provider.SendInline|provider.SendFence) == provider.SendInline {
 		return w.Inline[:w.Length]
 	}
-	return p.gathered(w)
+	return r.recentData(w)
 }
 
-func (p *Pair) gathered(w *provider.SendWR) []byte {
-	if w.Flags&provider.SendFence != 0 || len(w.SGL) != 1 || w.Op.Fetches() {
+func (r *Requester) recentData(w *provider.SendWR) []byte {
+	if w.Flags&provider.SendFence != 0 || len(w.SGL) != 1 {
 		return nil
 	}
-	return p.source.Find(&w.SGL[0])
+	return r.source.Find(&w.SGL[0])
 }
 
-// Stood reports whether the data from Short was still the request's when it was copied.
-func (p *Pair) Stood(w *provider.SendWR) bool {
-	return w.Flags&provider.SendInline != 0 || p.source.Stands()
+// SourceStillRegistered reports whether ShortData was still the request's when it was copied.
+func (r *Requester) SourceStillRegistered(w *provider.SendWR) bool {
+	return w.Flags&provider.SendInline != 0 || r.source.StillRegistered()
 }
 
 // SentShort is Sent, for the first n requests that Ready gave.
-func (p *Pair) SentShort(n int) { p.next += Seq(n) }
+func (r *Requester) SentShort(n int) { r.next += Seq(n) }
 
-// RespondShort is Respond, for a whole send on a connected pair. It reports
-// whether it took the message.
-func (p *Pair) RespondShort(data []byte, imm uint32, flags provider.WCFlags) bool {
-	n := len(p.received)
-	if p.recv != nil || p.open || p.rq.head == p.rq.tail || n == cap(p.received) || !p.established {
+// RespondShort is Respond, for a whole send on a connected pair. It reports whether it took the message.
+func (r *Responder) RespondShort(data []byte, imm uint32, flags provider.WCFlags) bool {
+	n := len(r.done.wcs)
+	if !r.isIdle() || r.rq.head == r.rq.tail || n == cap(r.done.wcs) {
 		return false
 	}
-	w := p.rq.at(p.rq.head)
-	if len(w.SGL) == 0 {
+	w := r.rq.at(r.rq.head)
+	if len(w.SGL) == 0 || r.pair.config.NoShortcuts {
 		return false
 	}
-	buf := p.sink.Find(&w.SGL[0])
-	if len(data) > len(buf) || buf == nil {
+	buf := r.sink.Find(&w.SGL[0])
+	if buf == nil || len(data) > len(buf) {
 		return false
 	}
 	if len(data) == mem.WordSize {
@@ -91,46 +103,53 @@ func (p *Pair) RespondShort(data []byte, imm uint32, flags provider.WCFlags) boo
 	} else {
 		mem.Copy(buf[:len(data)], data)
 	}
-	p.received = p.received[:n+1]
-	wc := &p.received[n]
-	wc.ID, wc.Op, wc.Length, wc.Imm, wc.Flags = w.ID, provider.OpRecv, uint32(len(data)), imm, flags
-	wc.QPN, wc.Status, wc.Timestamp = p.Number, provider.StatusSuccess, 0
-	if wc.Cause != nil {
+	r.done.wcs = r.done.wcs[:n+1]
+	wc := &r.done.wcs[n]
+	wc.ID, wc.QPN = w.ID, r.pair.Number()
+	wc.Op, wc.Status = provider.OpRecv, provider.StatusSuccess
+	wc.Length, wc.Timestamp = uint32(len(data)), 0
+	wc.Imm, wc.Flags = imm, flags
+	if wc.Cause != nil { // That is seldom so, and a pointer's store has a barrier.
 		wc.Cause = nil
 	}
-	p.rq.head++
-	p.Counts[CountReceived]++
+	r.rq.head++
+	r.pair.Count(CountReceived)
 	return true
 }
 
+// isIdle reports whether the responder is between two requests, and holds no receive.
+func (r *Responder) isIdle() bool { return r.established && !r.open && r.recv == nil }
+
 // MayOverrun reports whether a batch of receives could overrun their CQ. A transport must then take
 // all that it would without a shortcut, or the program would be spared what a NIC does to it.
-func (p *Pair) MayOverrun() bool {
-	return min(int(p.rq.tail-p.rq.head), Batch) > p.RecvCQ.Size()-p.RecvCQ.Pending()
+func (r *Responder) MayOverrun() bool {
+	cq := r.done.cq
+	return min(int(r.rq.tail-r.rq.head), Batch) > cq.Size()-cq.Pending()
 }
 
-// Lends reports whether the pair's new completions can go straight to a poller of
-// cq that takes most, and never enter the CQ. If so, the poller gets them from
-// Lend, and its EndPoll releases the lock.
-func (p *Pair) Lends(cq *CQ, most int) bool {
-	if cq != p.RecvCQ || len(p.received) == 0 || len(p.sent) > 0 {
+// CanBypass reports whether the new completions can go straight to a poller of cq that takes most,
+// and never enter the CQ. If so, the poller gets them from Bypass, and its EndPoll releases the lock.
+func (r *Responder) CanBypass(cq *CQ, most int) bool {
+	n, p := len(r.done.wcs), r.pair
+	if cq != r.done.cq || n == 0 || n > min(most, cq.Size()) {
 		return false
 	}
-	return len(p.received) <= min(most, cq.Size()) && cq.isIdle()
+	return len(p.requester.done.wcs) == 0 && cq.isUnobserved() && !p.config.NoShortcuts
 }
 
-// isIdle reports whether nobody would notice that a completion has not passed through the CQ.
-func (c *CQ) isIdle() bool {
+// isUnobserved reports whether nobody would notice that a completion has not passed through the CQ.
+func (c *CQ) isUnobserved() bool {
 	return c.Pending() == 0 && c.clock == nil && !c.armed.Load()
 }
 
-// Lend returns the completions that Lends has found.
-func (p *Pair) Lend() provider.Slots[provider.WC] {
-	return provider.Slots[provider.WC]{Ring: p.received[:cap(p.received)], Len: uint32(len(p.received))}
+// Bypass returns the completions that CanBypass has found.
+func (r *Responder) Bypass() provider.Slots[provider.WC] {
+	wcs := r.done.wcs
+	return provider.Slots[provider.WC]{Ring: wcs[:cap(wcs)], Len: uint32(len(wcs))}
 }
 
 // EndPoll implements provider.Loan.
-func (p *Pair) EndPoll(int) {
-	p.received = p.received[:0]
-	p.Unlock()
+func (r *Responder) EndPoll(int) {
+	r.done.wcs = r.done.wcs[:0]
+	r.pair.Unlock()
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // SRQ is a shared receive queue. Its methods are safe for concurrent use. Its
@@ -14,10 +14,10 @@ type SRQ struct {
 	pd      mem.PD
 	reached func()
 
-	lock    sys.Lock
+	lock    shared.Lock
 	ring    ring[provider.RecvWR]
 	limit   int
-	starved []*Pair // found the queue empty
+	starved []*Responder // These found the queue empty.
 	closed  bool
 }
 
@@ -41,12 +41,12 @@ func (s *SRQ) EndRecv(n int) (int, error) {
 	s.ring.tail += Seq(n)
 	// All are resumed, since one that was chosen might have nothing left to receive.
 	for left := len(s.starved); left > 0 && len(s.starved) > 0; left-- {
-		p := s.starved[0]
+		r := s.starved[0]
 		s.starved = slices.Delete(s.starved, 0, 1)
 		s.lock.Unlock()
-		p.Lock()
-		p.resume()
-		p.Unlock()
+		r.pair.Lock()
+		r.resume()
+		r.pair.Unlock()
 		s.lock.Lock()
 	}
 	s.lock.Unlock()
@@ -67,11 +67,11 @@ func (s *SRQ) SetLimit(limit int) error {
 	return nil
 }
 
-// Limit implements provider.LimitReader.
-func (s *SRQ) Limit() int {
+// Limit implements provider.SRQ.
+func (s *SRQ) Limit() (int, error) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	return s.limit
+	return s.limit, nil
 }
 
 // Close refuses further calls.
@@ -81,32 +81,32 @@ func (s *SRQ) Close() {
 	s.closed = true
 }
 
-// take moves the oldest receive to p if it holds size bytes, or notes that p waits for one.
-func (s *SRQ) take(p *Pair, size int) fit {
+// take moves the oldest receive to r if it holds size bytes, or notes that r waits for one.
+func (s *SRQ) take(r *Responder, size int) fit {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	r := &s.ring
-	if r.head == r.tail {
-		if !p.starved {
-			s.starved = append(s.starved, p)
+	rq := &s.ring
+	if rq.head == rq.tail {
+		if !r.starved {
+			s.starved = append(s.starved, r)
 		}
 		return noneWaits
 	}
-	oldest := r.at(r.head)
+	oldest := rq.at(rq.head)
 	if size > 0 && size > capacityOf(oldest) {
 		return tooSmall
 	}
-	p.taken.ID, p.taken.SGL = oldest.ID, append(p.taken.SGL[:0], oldest.SGL...)
-	r.head++
-	if int(r.tail-r.head) < s.limit {
+	r.taken.ID, r.taken.SGL = oldest.ID, append(r.taken.SGL[:0], oldest.SGL...)
+	rq.head++
+	if int(rq.tail-rq.head) < s.limit {
 		s.limit = 0
 		s.reached()
 	}
 	return fits
 }
 
-func (s *SRQ) forget(p *Pair) {
+func (s *SRQ) forget(r *Responder) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	s.starved = slices.DeleteFunc(s.starved, func(q *Pair) bool { return q == p })
+	s.starved = slices.DeleteFunc(s.starved, func(other *Responder) bool { return other == r })
 }

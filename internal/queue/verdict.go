@@ -26,11 +26,13 @@ const (
 	WrongMTU
 	BadReceive
 	CannotInvalidate
-	denied // plus a mem.Denial
+	denied // A mem.Denial is added to this.
 
 	// Verdicts is above every Verdict.
 	Verdicts = denied + Verdict(mem.Fault) + 1
 )
+
+func verdictOf(denial mem.Denial) Verdict { return denied + Verdict(denial) }
 
 // Status returns the requester's status for a rejection.
 func (v Verdict) Status() provider.Status {

@@ -8,47 +8,61 @@ import (
 )
 
 // LocalDue reports whether Next would carry out a bind or a local invalidate. Each waits
-// until all before it are complete, so no link ever has one among its requests in flight.
-func (p *Pair) LocalDue() bool {
-	return p.next != p.sq.tail && p.sq.at(p.next).Op.IsLocal() && !p.Busy() && p.failure == nil && p.Attr.State == provider.StateRTS
+// until all before it are complete, so no transport ever has one among its requests in flight.
+func (r *Requester) LocalDue() bool {
+	if !r.hasNext() || !r.sq.at(r.next).Op.IsLocal() {
+		return false
+	}
+	return !r.Busy() && r.pair.attr.State == provider.StateRTS
 }
 
-func (p *Pair) runLocal() {
-	for p.LocalDue() {
-		if w := p.sq.at(p.next); w.Op == provider.OpBindMW {
-			if err := p.Regions.Bind(p.PD, &p.binder, w.RKey, &w.Bind); err != nil {
-				p.Fail(provider.StatusMWBind, err.Error())
-				return
-			}
-		} else if denial := p.Regions.Invalidate(p.PD, nil, provider.Key(w.Imm)); denial != mem.Allowed {
-			p.Fail(provider.StatusLocalQPOperation, cannotInvalidate(w.Imm, denial))
-			return
+func (r *Requester) runLocal() {
+	for r.LocalDue() && r.carryOut(r.sq.at(r.next)) {
+		r.next++
+		r.Complete(r.next)
+	}
+}
+
+// carryOut runs a local request, or fails it.
+func (r *Requester) carryOut(w *provider.SendWR) bool {
+	regions := r.pair.config.Regions
+	if w.Op == provider.OpBindMW {
+		err := regions.Bind(r.PD(), &r.pair.responder.binder, w.RKey, &w.Bind)
+		if err != nil {
+			r.Fail(provider.StatusMWBind, err.Error())
 		}
-		p.next++
-		p.Complete(p.next)
+		return err == nil
 	}
+	denial := regions.Invalidate(r.PD(), nil, provider.Key(w.Imm))
+	if denial != mem.Allowed {
+		r.Fail(provider.StatusLocalQPOperation, cannotInvalidate(w.Imm, denial))
+	}
+	return denial == mem.Allowed
 }
 
-// respondInvalidating is respondSend, for a packet that names a key to end. The key is
+// respondInvalidating is respondSend, for a packet that names a key to invalidate. The key is
 // checked before the packet's data is placed, and ends once all is.
-func (p *Pair) respondInvalidating(k *Packet) Verdict {
-	if !p.Type.Takes(k.Op) {
-		return p.Reject(BadRequest)
+func (r *Responder) respondInvalidating(k *Packet) Verdict {
+	config := &r.pair.config
+	if !config.Type.Takes(k.Op) {
+		return r.Reject(BadRequest)
 	}
-	denial := p.Regions.MayInvalidate(p.PD, &p.binder, provider.Key(k.Imm))
+	denial := config.Regions.MayInvalidate(config.PD, &r.binder, provider.Key(k.Imm))
 	if denial == mem.Allowed {
 		piece := *k
 		piece.Last = false
-		if v := p.respondSend(&piece); v != Done || !k.Last {
-			return v
+		verdict := r.respondSend(&piece)
+		if verdict != Done || !k.Last {
+			return verdict
 		}
-		denial = p.Regions.Invalidate(p.PD, &p.binder, provider.Key(k.Imm))
+		denial = config.Regions.Invalidate(config.PD, &r.binder, provider.Key(k.Imm))
 	}
 	if denial != mem.Allowed {
-		return p.failReceive(CannotInvalidate, provider.StatusRemoteInvalid, cannotInvalidate(k.Imm, denial))
+		return r.failReceive(CannotInvalidate, provider.StatusRemoteInvalid, cannotInvalidate(k.Imm, denial))
 	}
-	wc := p.deliver(k, provider.OpRecv)
-	wc.Imm, wc.Flags = k.Imm, wc.Flags|provider.WCInvalidated
+	wc := r.deliver(k, provider.OpRecv)
+	wc.Imm = k.Imm
+	wc.Flags |= provider.WCInvalidated
 	return Done
 }
 

@@ -7,12 +7,13 @@ import (
 
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/internal/world"
 )
 
 // addresses follows the host's interfaces, for an open device.
 type addresses struct {
 	events *queue.Events
-	fixed  bool // the device is simulated
+	routes world.Routes
 
 	mu    sync.Mutex
 	info  provider.DeviceInfo // its slices are replaced, never changed
@@ -29,7 +30,7 @@ func (a *addresses) current() provider.DeviceInfo {
 func (a *addresses) refresh() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	netifs, err := readNetifs()
+	netifs, err := a.routes.Interfaces()
 	if err != nil {
 		return err
 	}
@@ -37,9 +38,9 @@ func (a *addresses) refresh() error {
 	now := provider.PortInfo{Number: was.Number, MTU: was.MTU} // if the interface is gone
 	a.local = nil
 	for _, l := range netifs {
-		a.local = append(a.local, l.port.GIDs...)
-		if l.name == a.info.Interface {
-			now = l.port
+		a.local = append(a.local, l.Port.GIDs...)
+		if l.Name == a.info.Interface {
+			now = l.Port
 		}
 	}
 	for _, g := range was.GIDs { // any device can be opened with the loopback addresses
@@ -107,7 +108,7 @@ func (a *addresses) isLocal(g provider.GID) bool {
 
 // resolve checks a route, and returns its port and its source address.
 func (a *addresses) resolve(route provider.Route) (provider.PortInfo, provider.GID, error) {
-	if !a.fixed && !a.isLocal(route.Dest) {
+	if !a.isLocal(route.Dest) {
 		a.refresh() // the address may be newer than its notice; if this fails, it is not found
 	}
 	info := a.current()

@@ -7,7 +7,6 @@ import (
 
 	"github.com/weft/weft/internal/ibcm"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
 )
 
 // cmState is a device's connection manager, which starts with its first ID.
@@ -46,7 +45,7 @@ type manager struct {
 	quiet    chan struct{} // closed, and then nil, when a closing device need not linger
 }
 
-// NewCMID implements provider.CM.
+// NewCMID implements provider.Device.
 func (d *device) NewCMID(space provider.PortSpace, handler provider.CMHandler) (provider.CMID, error) {
 	if space != provider.PortSpaceTCP && space != provider.PortSpaceUDP {
 		return nil, provider.Unsupportedf("port space %#x is neither TCP nor UDP", uint16(space))
@@ -186,13 +185,14 @@ func (m *manager) tick() {
 // MTU implements ibcm.Host.
 func (m *manager) MTU(peer ibcm.Peer) provider.MTU {
 	mtu := m.port().MTU
-	if !m.dev.simulated && peer.Channel == 0 {
-		if _, route, err := sys.RouteTo(m.zoned(peer.Remote.Addr())); err == nil {
-			mtu = min(mtu, pathMTU(route))
-		}
+	if peer.Channel != 0 {
+		return mtu
+	}
+	if route, err := m.dev.world.RouteTo(m.zoned(peer.Remote.Addr())); err == nil && route.MTU != 0 {
+		return min(mtu, route.MTU)
 	}
 	return mtu
 }
 
 // Random implements ibcm.Host.
-func (m *manager) Random() uint32 { return sys.Random32() }
+func (m *manager) Random() uint32 { return m.dev.world.Random() }

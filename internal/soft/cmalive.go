@@ -32,7 +32,7 @@ func (m *manager) Probe(number provider.QPN) bool {
 	if q.path != provider.PathRoCE { // shared memory knows by itself when a peer dies
 		return true
 	}
-	if q.Stream.Patience != 0 { // a stream sends probes of its own, and has its own patience
+	if q.Persistence().Patience != 0 { // a stream sends probes of its own, and has its own patience
 		return true
 	}
 	return q.conn.Probe()

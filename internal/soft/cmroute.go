@@ -26,9 +26,7 @@ func (r router) zoned(addr netip.Addr) netip.Addr {
 
 // refresh reads the addresses again, since one may be newer than its notice.
 func (r router) refresh() {
-	if !r.dev.simulated {
-		r.dev.addresses.refresh() // if this fails the old table stands
-	}
+	r.dev.addresses.refresh() // If this fails the old table stands.
 }
 
 // source chooses the device's address that reaches a destination: the destination
@@ -37,16 +35,16 @@ func (r router) source(dest netip.Addr) (provider.GID, error) {
 	if r.dev.addresses.has(dest.As16()) {
 		return dest.As16(), nil
 	}
-	if !r.dev.simulated {
-		routed, _, err := sys.RouteTo(r.zoned(dest))
-		if err != nil && !dest.IsMulticast() { // a group is joined on the device, whatever the route
-			return provider.GID{}, provider.Errorf(provider.ErrUnreachable, "there is no route to %v (%v): check `ip route`", dest, err)
-		}
-		if err == nil && !r.dev.addresses.has(routed.As16()) {
+	route, err := r.dev.world.RouteTo(r.zoned(dest))
+	if err != nil && !dest.IsMulticast() { // A group is joined on the device, whatever the route.
+		return provider.GID{}, provider.Errorf(provider.ErrUnreachable, "there is no route to %v (%v): check `ip route`", dest, err)
+	}
+	if routed := provider.GID(route.Source.As16()); err == nil && route.Source.IsValid() {
+		if !r.dev.addresses.has(routed) {
 			r.refresh()
 		}
-		if err == nil && r.dev.addresses.has(routed.As16()) {
-			return routed.As16(), nil
+		if r.dev.addresses.has(routed) {
+			return routed, nil
 		}
 	}
 	usable := slices.DeleteFunc(slices.Clone(r.port().GIDs), func(g provider.GID) bool { return !r.reaches(g, dest) })

@@ -37,7 +37,7 @@ func (m *manager) openWire(local provider.GID) (*cmWire, error) {
 	if w := m.wires[local]; w != nil {
 		return w, nil
 	}
-	management, err := m.dev.openManagement(local, func(from provider.GID, data []byte) {
+	management, err := m.dev.roce.OpenManagement(local, func(from provider.GID, data []byte) {
 		select {
 		case m.inbox <- arrival{ibcm.Peer{Local: local, Remote: from}, append([]byte(nil), data...)}:
 		default:

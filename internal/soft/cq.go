@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 )
@@ -11,7 +12,7 @@ import (
 type cq struct {
 	*queue.CQ
 	object
-	polls  pollCount
+	poller progress.Poller
 	notify func()
 }
 
@@ -34,6 +35,7 @@ func (d *device) CreateCQ(size int, timestamps bool) (provider.CQ, error) {
 	}
 	c := &cq{object: object{dev: d}}
 	c.CQ = queue.NewCQ(size, clock, func() { d.Raise(provider.Event{Type: provider.EventCQError, CQ: c}) })
+	c.poller.CQ = c.CQ
 	d.cqs[c] = struct{}{}
 	return c, nil
 }
@@ -41,28 +43,14 @@ func (d *device) CreateCQ(size int, timestamps bool) (provider.CQ, error) {
 // BeginPoll implements provider.CQ.
 func (c *cq) BeginPoll(most int) (provider.Slots[provider.WC], provider.Loan, error) {
 	if c.Pending() < max(most, 1) {
-		switch d := c.dev; {
-		case d.simulated:
-			if c.Pending() == 0 {
-				c.polls.doze()
-			}
-		case c.polls.next():
-			d.sweep(&c.polls)
-		default:
-			if d.wire.Active() {
-				d.wire.Poll()
-			}
-			if lender := d.node.PollFor(c.CQ, most); lender != nil {
-				return lender.Lend(), lender, nil
-			}
+		if responder := c.dev.driver.Poll(&c.poller, most); responder != nil {
+			return responder.Bypass(), responder, nil
 		}
 		if c.Pending() == 0 {
 			return provider.Slots[provider.WC]{}, nil, nil
 		}
 	}
-	if c.dev.simulated {
-		c.polls.Store(0)
-	}
+	c.poller.Found()
 	lent, err := c.Begin(most)
 	return lent, c.CQ, err
 }
@@ -73,30 +61,30 @@ func (c *cq) Wait(ctx context.Context, solicited bool) error {
 	if solicited {
 		before := c.UrgentCount()
 		if c.Locked(ready) {
-			return nil // came since the caller's poll, and may be urgent
+			return nil // It has come since the caller's poll, and may be urgent.
 		}
 		waiters, ready = &c.Urgent, func() bool { return c.UrgentCount() != before }
 	}
-	return c.dev.await(ctx, c, waiters, ready, func() bool { return c.Locked(ready) })
+	return progress.Await(ctx, c.dev.driver, &c.poller, waiters, ready, func() bool { return c.Locked(ready) })
 }
 
-// OnEvent implements provider.Notifier.
+// OnEvent implements provider.CQ.
 func (c *cq) OnEvent(event func()) {
 	c.notify = func() {
-		c.dev.parked.Add(-1)
+		c.dev.driver.Waiting().Add(-1)
 		event()
 	}
 }
 
-// Arm implements provider.Notifier. An armed CQ counts as a parked goroutine.
+// Arm implements provider.CQ. An armed CQ counts as a parked goroutine.
 func (c *cq) Arm(solicited bool) error {
-	c.dev.parked.Add(1)
+	c.dev.driver.Waiting().Add(1)
 	fresh, err := c.CQ.Arm(solicited, c.notify)
 	if !fresh {
-		c.dev.parked.Add(-1)
+		c.dev.driver.Waiting().Add(-1)
 	}
 	if err == nil {
-		c.dev.handOver()
+		c.dev.driver.HandOver()
 	}
 	return err
 }
@@ -124,7 +112,7 @@ func (c *cq) Close() error {
 func (c *cq) release() {
 	wasArmed := c.CQ.Close()
 	if wasArmed {
-		c.dev.parked.Add(-1)
+		c.dev.driver.Waiting().Add(-1)
 	}
 	c.dev.Discard(provider.Event{CQ: c})
 	delete(c.dev.cqs, c)

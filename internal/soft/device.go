@@ -3,25 +3,44 @@ package soft
 import (
 	"errors"
 	"sync"
+	"time"
 
+	"github.com/weft/weft/internal/inspect"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/transport/packet"
+	"github.com/weft/weft/internal/transport/roce"
+	"github.com/weft/weft/internal/transport/shm"
+	"github.com/weft/weft/internal/world"
 )
 
 type device struct {
-	progress
 	*queue.Events
+	world     world.World
+	driver    progress.Driver
 	regions   *mem.Table
 	addresses addresses
-	netlink   sys.FD
 	options   provider.Options
-	pcap      *link.Pcap
 	cm        cmState
-	streams   *streamManager // of an iWARP device, in place of cm
-	done      chan struct{}  // closed by Close
+	done      chan struct{} // Close closes this.
+
+	// A RoCE device has the first two, and an iWARP device the third.
+	roce    *roce.Host
+	frames  *packet.Host
+	streams *streamManager
+	hosts   []host
+
+	// Only a device in the system's world has these.
+	poller    *sys.Poller
+	node      *shm.Node
+	owners    *owners
+	netlink   sys.FD
+	pcap      *link.Pcap
+	simulated bool
 
 	// mu guards the making and closing of objects. It comes before their own locks.
 	mu       sync.Mutex
@@ -29,11 +48,22 @@ type device struct {
 	cqs      map[*cq]struct{}
 	srqs     map[*srq]struct{}
 	pds, ahs int
-	members  map[provider.GID]int // how many QPs each group has
+	members  map[provider.GID]int // Each group has so many QPs.
 	lastPD   mem.PD
-	lastQPN  provider.QPN // of a simulated device
-	stats    *stats
-	retired  queue.Counts // of the QPs that are closed
+	lastQPN  provider.QPN // Only an isolated device counts its own.
+	stats    *inspect.Stats
+	retired  queue.Counts // The QPs that are closed have counted these.
+}
+
+func newDevice(info provider.DeviceInfo, options provider.Options, w world.World) *device {
+	d := &device{
+		world: w, options: options, netlink: sys.NoFD, done: make(chan struct{}),
+		qps: map[provider.QPN]*qp{}, cqs: map[*cq]struct{}{}, srqs: map[*srq]struct{}{}, members: map[provider.GID]int{},
+	}
+	d.options.NoShm = options.WireOnly() || info.Transport == provider.TransportIWARP
+	d.Events = queue.NewEvents(d.done)
+	d.addresses = addresses{info: info, events: d.Events, routes: w.Routes}
+	return d
 }
 
 func (d *device) isClosed() bool {
@@ -53,29 +83,8 @@ func (d *device) Info() (provider.DeviceInfo, error) {
 	return d.addresses.current(), nil
 }
 
-// Counters implements provider.Device.
-func (d *device) Counters() provider.Counters {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return new(d.counts()).Named()
-}
-
-func (d *device) counts() queue.Counts {
-	total := d.wire.Counts()
-	if d.wire.frames != nil {
-		total.Add(new(d.wire.frames.Counts()))
-	}
-	if d.node != nil {
-		total.Add(new(d.node.Counts()))
-	}
-	total[queue.DropEvent] = d.Dropped()
-	total[queue.DropManagement] += d.cm.dropped.Load()
-	total.Add(&d.retired)
-	for _, q := range d.qps {
-		total.Add(new(q.counts()))
-	}
-	return total
-}
+// Clock implements provider.Device.
+func (d *device) Clock() time.Duration { return d.world.Now() }
 
 // Close implements provider.Device.
 func (d *device) Close() error {
@@ -96,8 +105,8 @@ func (d *device) Close() error {
 	for s := range d.srqs {
 		s.SRQ.Close()
 	}
-	d.stop()
-	return errors.Join(d.release(), d.stats.close(d))
+	d.driver.Stop()
+	return errors.Join(d.release(), d.stats.Close())
 }
 
 // object is the life cycle of something made from a device. Its fields are under

@@ -29,7 +29,10 @@ func TestClosedQPLeavesNoEventsBehind(t *testing.T) {
 	for i := range qps {
 		qps[i], err = pd.CreateQP(provider.QPConfig{Type: provider.RC, SendCQ: cq, RecvCQ: cq, SendDepth: 1, RecvDepth: 1})
 		check(err)
-		qps[i].(*qp).Config.Raise(provider.EventQPFatal)
+		q := qps[i].(*qp)
+		q.Lock()
+		q.Break("the test says so")
+		q.Unlock()
 	}
 	check(qps[0].Close())
 	ended, cancel := context.WithCancel(t.Context())

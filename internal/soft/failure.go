@@ -5,7 +5,7 @@ import "github.com/weft/weft/internal/provider"
 // Abort implements provider.QP.
 func (q *qp) Abort(cause string) error {
 	if q.Path() == provider.PathRoCE {
-		q.dev.wire.roce.Drain() // what has been acknowledged is not flushed
+		q.dev.roce.Drain() // what has been acknowledged is not flushed
 	}
 	q.Lock()
 	closed := q.Closed()
@@ -24,5 +24,5 @@ func (q *qp) Abort(cause string) error {
 func (q *qp) OnFailure(tell func(cause string)) {
 	q.Lock()
 	defer q.Unlock()
-	q.Pair.OnFailure(tell)
+	q.QP.OnFailure(tell)
 }

@@ -1,26 +1,21 @@
-// Package soft is the provider of the software devices. It owns their objects and
-// drives their progress; package queue has the rules of the data path, and the
-// transports move the bytes.
+// Package soft is the provider of the software devices. It owns their objects, and puts a device
+// together from its world. Package queue has the rules of the data path, the transports move the
+// bytes, and package progress drives them.
 package soft
 
 import (
 	"cmp"
-	"fmt"
-	"net"
-	"net/netip"
 	"runtime"
 	"slices"
 
-	"github.com/weft/weft/internal/ethernet"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/sys"
-	"github.com/weft/weft/internal/wire/ether"
+	"github.com/weft/weft/internal/world"
 )
 
 var limits = provider.Limits{
-	MaxMessage:  queue.MaxMessage,
+	MaxMessage:  provider.MaxMessage,
 	MaxMRSize:   mem.MaxSize,
 	MaxMRs:      mem.MaxRegions,
 	MaxQPs:      1 << 17,
@@ -53,19 +48,19 @@ func List() ([]provider.DeviceInfo, error) {
 	if !sys.Supported {
 		return nil, ErrSystem
 	}
-	netifs, err := readNetifs()
+	netifs, err := world.System{}.Interfaces()
 	if err != nil {
 		return nil, err
 	}
 	preferred := sys.DefaultInterface()
-	rank := func(l netif) int {
-		return slices.Index([]bool{l.name == preferred, l.port.Active && !l.loopback, l.port.Active, true}, true)
+	rank := func(l world.Interface) int {
+		return slices.Index([]bool{l.Name == preferred, l.Port.Active && !l.Loopback, l.Port.Active, true}, true)
 	}
-	slices.SortStableFunc(netifs, func(a, b netif) int { return cmp.Compare(rank(a), rank(b)) })
+	slices.SortStableFunc(netifs, func(a, b world.Interface) int { return cmp.Compare(rank(a), rank(b)) })
 	var list []provider.DeviceInfo
 	for _, l := range netifs {
-		if len(l.port.GIDs) > 0 {
-			list = append(list, l.device())
+		if len(l.Port.GIDs) > 0 {
+			list = append(list, deviceOn(l))
 		}
 	}
 	for _, d := range list {
@@ -75,19 +70,12 @@ func List() ([]provider.DeviceInfo, error) {
 	return list, nil
 }
 
-// netif is a network interface.
-type netif struct {
-	name     string
-	loopback bool
-	port     provider.PortInfo
-}
-
-func (l netif) device() provider.DeviceInfo {
+func deviceOn(l world.Interface) provider.DeviceInfo {
 	d := provider.DeviceInfo{
-		Name: "roce_" + l.name, Transport: provider.TransportRoCE, Interface: l.name,
-		Ports: []provider.PortInfo{l.port}, Limits: limits, Features: features,
+		Name: "roce_" + l.Name, Transport: provider.TransportRoCE, Interface: l.Name,
+		Ports: []provider.PortInfo{l.Port}, Limits: limits, Features: features,
 	}
-	if l.port.LinkMTU > 0 {
+	if l.Port.LinkMTU > 0 {
 		d.Features |= provider.FeatureRaw
 	}
 	return d
@@ -95,56 +83,11 @@ func (l netif) device() provider.DeviceInfo {
 
 // Unlisted describes a RoCE device whose interface has no address, and so only raw packets.
 func Unlisted(name string) (provider.DeviceInfo, bool) {
-	netifs, _ := readNetifs()
+	netifs, _ := world.System{}.Interfaces()
 	for _, l := range netifs {
-		if d := l.device(); d.Name == name && l.port.LinkMTU > 0 {
+		if d := deviceOn(l); d.Name == name && l.Port.LinkMTU > 0 {
 			return d, true
 		}
 	}
 	return provider.DeviceInfo{}, false
-}
-
-func readNetifs() ([]netif, error) {
-	interfaces, err := net.Interfaces()
-	if err != nil {
-		return nil, fmt.Errorf("list the network interfaces: %w", err)
-	}
-	addrs, err := sys.InterfaceAddresses()
-	if err != nil {
-		return nil, fmt.Errorf("list the addresses of the network interfaces: %w", err)
-	}
-	netifs := make([]netif, len(interfaces))
-	for i, in := range interfaces {
-		const active = net.FlagUp | net.FlagRunning
-		netifs[i] = netif{in.Name, in.Flags&net.FlagLoopback != 0, provider.PortInfo{
-			Number: 1, Active: in.Flags&active == active, MTU: pathMTU(in.MTU), GIDs: gidTable(addrs[in.Index]),
-		}}
-		if port := &netifs[i].port; copy(port.MAC[:], in.HardwareAddr) == len(in.HardwareAddr) && (port.MAC != ether.MAC{} || netifs[i].loopback) {
-			port.LinkMTU = min(in.MTU, ethernet.MaxMTU)
-		}
-	}
-	return netifs, nil
-}
-
-// headerRoom is the most that surrounds a payload: IPv6, UDP, BTH, RETH, immediate
-// data and the invariant CRC.
-const headerRoom = 40 + 8 + 12 + 16 + 4 + 4
-
-func pathMTU(linkMTU int) provider.MTU {
-	mtu := provider.MaxMTU
-	for mtu > provider.MinMTU && int(mtu)+headerRoom > linkMTU {
-		mtu /= 2
-	}
-	return mtu
-}
-
-// gidTable puts first the address that is most likely to work, since many
-// programs use index 0.
-func gidTable(addrs []netip.Addr) []provider.GID {
-	var gids []provider.GID
-	for _, a := range addrs {
-		gids = append(gids, a.As16())
-	}
-	slices.SortStableFunc(gids, func(a, b provider.GID) int { return cmp.Compare(a.Rank(), b.Rank()) })
-	return gids
 }

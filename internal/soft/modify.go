@@ -10,7 +10,7 @@ import (
 func (q *qp) Modify(attr provider.QPAttr, mask provider.AttrMask) error {
 	failing := mask&provider.AttrState != 0 && attr.State == provider.StateError
 	if failing && q.Path() == provider.PathRoCE {
-		q.dev.wire.roce.Drain() // what has been acknowledged is not flushed
+		q.dev.roce.Drain() // what has been acknowledged is not flushed
 	}
 	q.Lock()
 	if failing {
@@ -29,7 +29,7 @@ func (q *qp) modify(change provider.QPAttr, mask provider.AttrMask) error {
 	if q.Closed() {
 		return provider.ErrClosed
 	}
-	attr, err := q.Attr.Move(q.Type, change, mask, new(q.dev.addresses.current()))
+	attr, err := q.Attr().Move(q.Type(), change, mask, new(q.dev.addresses.current()))
 	if err := cmp.Or(err, provider.InRange("the P_Key index", int(attr.PKeyIndex), 0, 0)); err != nil {
 		return err
 	}
@@ -44,8 +44,8 @@ func (q *qp) modify(change provider.QPAttr, mask provider.AttrMask) error {
 		}
 	}
 	q.Apply(attr)
-	if mask&toldToPeer != 0 && q.port != nil {
-		q.port.Update()
+	if mask&toldToPeer != 0 && q.shm != nil {
+		q.shm.Update()
 	}
 	return nil
 }

@@ -1,18 +1,17 @@
 package soft
 
 import (
-	"time"
-
 	"github.com/weft/weft/internal/mem"
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 type mr struct {
 	*mem.Region
 	object
-	pd    *pd
-	polls pollCount
+	pd     *pd
+	poller progress.Poller
 }
 
 // AllocMR implements provider.PD.
@@ -82,21 +81,12 @@ func (p *pd) newMR(region *mem.Region, err error) (provider.MR, error) {
 // Keys implements provider.MR.
 func (m *mr) Keys() (local, remote provider.Key) { return m.Key(), m.Key() }
 
-// loadDoze is the time that Load64 lets pass on a simulated device.
-const loadDoze = 10 * time.Microsecond
-
 // Load64 implements provider.MR.
 func (m *mr) Load64(offset int) (uint64, error) {
-	sys.Pause() // measured: 15 ns off a write's latency, though it does a poll no good
-	// What is written to shared memory seldom needs this process's help.
-	if d := m.dev; d.simulated {
-		time.Sleep(loadDoze)
-	} else if m.polls.next() {
-		d.sweep(&m.polls)
-	} else if word, ok := m.Peek(offset); ok && !d.wire.Active() {
+	shared.Pause() // This takes 15 ns off a write's latency, though it does a poll no good.
+	m.dev.driver.Glance(&m.poller, m.Allocated())
+	if word, ok := m.Peek(offset); ok {
 		return word, nil
-	} else {
-		d.pollAll()
 	}
 	return m.Load(offset)
 }

@@ -29,24 +29,21 @@ func (q *qp) Attach(group provider.GID) error {
 		return provider.Invalidf("the device has no address of the IP version of group %v", group)
 	}
 	// With shared memory, this host's senders are heard even if the port is held.
-	if err := d.wire.roce.Open(gids[i]); err != nil && q.sharesMemory() {
+	if err := d.roce.Open(gids[i]); err != nil && q.sharesMemory() {
 		d.noteNoWire(err)
-	} else if err := d.wire.roce.Join(q.Pair, gids[i], group); err != nil {
+	} else if err := d.roce.Join(&q.Pair, gids[i], group); err != nil {
 		return err
 	}
 	if q.sharesMemory() {
 		q.Lock()
-		err := q.port.Join(group)
+		err := q.shm.Join(group)
 		q.Unlock()
 		if err != nil {
-			d.wire.roce.Leave(q.Pair, group)
+			d.roce.Leave(&q.Pair, group)
 			return err
 		}
 	}
 	q.groups = append(q.groups, group)
-	if d.members == nil {
-		d.members = map[provider.GID]int{}
-	}
 	d.members[group]++
 	return nil
 }
@@ -69,7 +66,7 @@ func (q *qp) checkGroup(group provider.GID) error {
 	if !q.isOpen() {
 		return provider.ErrClosed
 	}
-	return new(q.dev.addresses.current()).CheckGroup(q.Type, group)
+	return new(q.dev.addresses.current()).CheckGroup(q.Type(), group)
 }
 
 // leave runs under the device's lock.
@@ -79,10 +76,10 @@ func (q *qp) leave(group provider.GID) {
 	if q.dev.members[group] == 0 {
 		delete(q.dev.members, group)
 	}
-	q.dev.wire.roce.Leave(q.Pair, group)
+	q.dev.roce.Leave(&q.Pair, group)
 	if q.sharesMemory() {
 		q.Lock()
-		q.port.Leave(group)
+		q.shm.Leave(group)
 		q.Unlock()
 	}
 }

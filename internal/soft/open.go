@@ -4,75 +4,76 @@ import (
 	"errors"
 	"os"
 	"sync/atomic"
-	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/ethernet"
+	"github.com/weft/weft/internal/inspect"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/iwarp"
 	"github.com/weft/weft/internal/transport/roce"
 	"github.com/weft/weft/internal/transport/shm"
+	"github.com/weft/weft/internal/world"
 )
 
-func newDevice(info provider.DeviceInfo, options provider.Options) *device {
-	d := &device{
-		options: options, netlink: sys.NoFD, done: make(chan struct{}),
-		qps: map[provider.QPN]*qp{}, cqs: map[*cq]struct{}{}, srqs: map[*srq]struct{}{},
+// Open opens a device that List has described, in the system's world.
+func Open(info provider.DeviceInfo, options provider.Options) (provider.Device, error) {
+	d := newDevice(info, options, world.World{Clock: clock.Go(), Routes: world.System{}, Random: sys.Random32})
+	d.regions = mem.NewTable()
+	if err := d.open(info); err != nil {
+		d.release()
+		return nil, err
 	}
-	d.options.NoShm = options.WireOnly() || info.Transport == provider.TransportIWARP
-	d.epoch, d.stopped = time.Now().Add(-time.Second), make(chan struct{})
-	d.Events = queue.NewEvents(d.done)
-	d.addresses.info, d.addresses.events = info, d.Events
-	return d
+	d.start()
+	return d, nil
 }
 
-// Open opens a device that List has described.
-func Open(info provider.DeviceInfo, options provider.Options) (_ provider.Device, err error) {
-	d := newDevice(info, options)
-	defer func() {
-		if err != nil {
-			d.release()
-		}
-	}()
-	if d.poller, err = sys.NewPoller(); err != nil {
-		return nil, err
+func (d *device) open(info provider.DeviceInfo) (err error) {
+	d.poller, err = sys.NewPoller()
+	if err != nil {
+		return err
 	}
-	d.regions = mem.NewTable()
 	d.node, err = shm.NewNode(shm.Config{
 		Regions: d.regions, Poller: d.poller, HasGID: d.addresses.has, Interface: info.Interface, Refuse: d.options.NoShm,
-		Patience: options.Patience,
+		Patience: d.options.Patience,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	d.options.NoShm = d.node.Refuse // also if it has no memory to share
+	d.options.NoShm = d.node.Refuse // That is also so if it has no memory to share.
+	d.driver = progress.NewPolled(d.world.Clock, d.poller, d.node)
+	if path := d.options.Pcap; path != "" {
+		d.pcap, err = link.OpenPcap(path)
+		if err != nil {
+			return err
+		}
+	}
 	if info.Transport == provider.TransportIWARP {
 		err = d.openTCP()
 	} else {
 		err = d.openEthernet(info.Interface)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if d.netlink, err = sys.WatchInterfaces(); err != nil {
-		return nil, err
+	d.netlink, err = sys.WatchInterfaces()
+	if err != nil {
+		return err
 	}
-	if err = errors.Join(d.poller.Add(d.netlink, d.interfacesChanged), d.addresses.refresh()); err != nil {
-		return nil, err
+	if err := errors.Join(d.poller.Add(d.netlink, d.interfacesChanged), d.addresses.refresh()); err != nil {
+		return err
 	}
-	if d.stats, err = openStats(d); err != nil {
-		return nil, err
-	}
-	go d.run()
-	return d, nil
+	d.stats, err = inspect.OpenStats(d.options.Stats, d.world.Clock, &d.mu, d.snapshot)
+	return err
 }
 
-func (d *device) openEthernet(netif string) (err error) {
-	network := link.NewUDP(d.poller, netif)
-	var frames ethernet.Network = ethernet.Interface{Name: netif, Poller: d.poller, NoXDP: d.options.NoXDP, Log: d.options.DropLog}
+func (d *device) openEthernet(netif string) error {
+	w := &d.world
+	w.Packets = link.NewUDP(d.poller, netif)
+	w.Frames = ethernet.Interface{Name: netif, Poller: d.poller, NoXDP: d.options.NoXDP, Log: d.options.DropLog}
 	if spec := d.options.Faults; spec != "" {
 		faults, err := link.ParseFaults(spec)
 		if err != nil {
@@ -82,21 +83,17 @@ func (d *device) openEthernet(netif string) (err error) {
 		current.Store(&faults)
 		var name link.Address
 		copy(name[:], netif)
-		network, frames = link.WithFaults(network, current), ethernet.WithFaults(frames, current, name)
+		w.Packets, w.Frames = link.WithFaults(w.Packets, current), ethernet.WithFaults(w.Frames, current, name)
 	}
-	if path := d.options.Pcap; path != "" {
-		if d.pcap, err = link.OpenPcap(path); err != nil {
-			return err
-		}
-		network, frames = link.WithPcap(network, d.pcap), ethernet.WithPcap(frames, d.pcap)
+	if d.pcap != nil {
+		w.Packets, w.Frames = link.WithPcap(w.Packets, d.pcap), ethernet.WithPcap(w.Frames, d.pcap)
 	}
-	config := roce.Config{Network: network, DropLog: d.options.DropLog, Mark: 0x574654 + uint32(os.Geteuid())}
-	d.wire.owners = newOwners(d.poller, d.addresses.isLocal)
-	config.Owners, config.Patience = d.wire.owners, d.options.Patience
+	d.owners = newOwners(d.poller, d.addresses.isLocal)
+	config := roce.Config{Owners: d.owners, Mark: 0x574654 + uint32(os.Geteuid())}
 	if !d.options.NoShm {
 		config.SharedMemory = d.addresses.has
 	}
-	d.useEthernet(config, frames)
+	d.useEthernet(config)
 	return nil
 }
 
@@ -114,30 +111,27 @@ func (d *device) openTCP() error {
 	if err != nil {
 		return err
 	}
-	network := link.NewTCP(d.poller, settings.Timeout)
-	if path := d.options.Pcap; path != "" {
-		if d.pcap, err = link.OpenPcap(path); err != nil {
-			return err
-		}
-		network = link.WithStreamPcap(network, d.pcap, true)
+	d.world.Streams = link.NewTCP(d.poller, settings.Timeout)
+	if d.pcap != nil {
+		d.world.Streams = link.WithStreamPcap(d.world.Streams, d.pcap, true)
 	}
-	return d.useIWARP(settings, network)
+	return d.useIWARP(iwarp.Config{Settings: settings, Neighbours: neighbours{&d.addresses}})
 }
 
 func (d *device) interfacesChanged() {
 	d.netlink.Discard()
-	d.addresses.refresh() // if this fails the old table stands, until the next change
+	d.addresses.refresh() // If this fails the old table stands, until the next change.
 	if d.streams != nil {
 		d.streams.addressesChanged()
 	}
 }
 
 func (d *device) release() (err error) {
-	if d.wire.transport != nil {
-		d.wire.Close()
+	for _, h := range d.hosts {
+		h.Close()
 	}
-	if d.wire.owners != nil {
-		d.wire.owners.close()
+	if d.owners != nil {
+		d.owners.close()
 	}
 	if d.pcap != nil {
 		err = d.pcap.Close()
@@ -145,16 +139,10 @@ func (d *device) release() (err error) {
 	if d.node != nil {
 		d.node.Close()
 	}
-	if d.regions != nil {
-		d.regions.Close()
-	}
+	d.regions.Close()
 	if d.poller != nil {
 		d.poller.Close()
 	}
 	d.netlink.Close()
 	return err
-}
-
-func (d *device) openManagement(local provider.GID, deliver func(from provider.GID, mad []byte)) (*roce.Management, error) {
-	return d.wire.roce.OpenManagement(local, deliver)
 }

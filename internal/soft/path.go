@@ -9,12 +9,12 @@ func (q *qp) sharesMemory() bool { return !q.dev.options.NoShm }
 
 // ready chooses the QP's path, and moves it to RTR.
 func (q *qp) ready(attr provider.QPAttr) (err error) {
-	switch q.Type {
+	switch q.Type() {
 	case provider.UD:
 		err = q.listen()
 	case provider.Raw:
 		q.path = q.frames.Path()
-		q.Pair.Attach(q.frames)
+		q.SetTransport(q.frames)
 	default:
 		err = q.connect(&attr)
 	}
@@ -49,10 +49,10 @@ func (q *qp) reroute(attr *provider.QPAttr) error {
 		if !isLocal(attr.Route.Dest) {
 			return q.connectWire(source, attr)
 		}
-		q.port.Reroute(source, attr.Route.Dest)
+		q.shm.Reroute(source, attr.Route.Dest)
 		return nil
 	}
-	if !isLocal(q.Attr.Route.Dest) {
+	if !isLocal(q.Attr().Route.Dest) {
 		if shared, err := q.connectShm(source, attr); shared || err != nil {
 			return err
 		}
@@ -76,20 +76,20 @@ func (q *qp) connectShm(source provider.GID, attr *provider.QPAttr) (bool, error
 	}
 	path, conn := q.path, q.conn
 	q.path, q.conn = provider.PathShm, nil
-	q.port.Detour = q.detour
-	shared, err := q.port.Connect(source, attr)
+	q.shm.Detour = q.detour
+	shared, err := q.shm.Connect(source, attr)
 	if !shared {
 		q.path, q.conn = path, conn
 		return false, err
 	}
-	q.Relink(q.port)
+	q.SetTransport(q.shm)
 	return true, nil
 }
 
 // detour implements shm.Detour.
-func (q *qp) detour(source provider.GID, attr *provider.QPAttr, requests bool) (queue.Link, error) {
+func (q *qp) detour(source provider.GID, attr *provider.QPAttr, requests bool) (queue.Transport, error) {
 	if q.conn == nil {
-		conn, err := q.dev.wire.roce.Connect(q.Pair, source, attr)
+		conn, err := q.dev.roce.Connect(&q.Pair, source, attr)
 		if err != nil {
 			return nil, err
 		}
@@ -103,31 +103,31 @@ func (q *qp) detour(source provider.GID, attr *provider.QPAttr, requests bool) (
 }
 
 func (q *qp) connectWire(source provider.GID, attr *provider.QPAttr) error {
-	conn, err := q.dev.wire.roce.Connect(q.Pair, source, attr)
+	conn, err := q.dev.roce.Connect(&q.Pair, source, attr)
 	if err != nil {
 		return err
 	}
 	q.path, q.conn = provider.PathRoCE, conn
-	q.Relink(conn)
+	q.SetTransport(conn)
 	return nil
 }
 
 // listen makes a UD QP receive from both paths.
 func (q *qp) listen() error {
 	d := q.dev
-	conn, err := d.wire.roce.Listen(q.Pair, d.addresses.current().Ports[0])
+	conn, err := d.roce.Listen(&q.Pair, d.addresses.current().Ports[0])
 	switch {
 	case q.sharesMemory():
 		d.noteNoWire(err)
 		q.path = provider.PathShm
-		q.port.Share(conn)
-		q.Pair.Attach(q.port)
+		q.shm.Share(conn)
+		q.SetTransport(q.shm)
 	case err != nil:
 		conn.Halt()
 		return err
 	default:
 		q.path = provider.PathRoCE
-		q.Pair.Attach(conn)
+		q.SetTransport(conn)
 	}
 	return nil
 }

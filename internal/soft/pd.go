@@ -50,7 +50,8 @@ func add[T any](p *pd, create func() (T, error)) (made T, err error) {
 	if !p.isOpen() {
 		return made, provider.ErrClosed
 	}
-	if made, err = create(); err == nil {
+	made, err = create()
+	if err == nil {
 		p.users++
 	}
 	return made, err
@@ -125,7 +126,7 @@ func (p *pd) CreateAH(route provider.Route) (provider.AH, error) {
 		}
 		// Shared memory serves this host, and its members of a group, without the wire.
 		local := p.dev.addresses.isLocal(route.Dest)
-		if err := p.dev.wire.roce.Open(source); err != nil && (p.dev.options.NoShm || !local && !route.Dest.Addr().IsMulticast()) {
+		if err := p.dev.roce.Open(source); err != nil && (p.dev.options.NoShm || !local && !route.Dest.Addr().IsMulticast()) {
 			return nil, err
 		}
 		grh := ib.GRH{Source: source, Dest: route.Dest, HopLimit: route.HopLimit, TrafficClass: route.TrafficClass}

@@ -37,15 +37,16 @@ type inquiry struct {
 	conn *ibcm.Conn // under the manager's; nil until it is needed
 }
 
-// Persist implements provider.Streamer.
-func (q *qp) Persist(patience time.Duration) {
+// Persist implements provider.QP.
+func (q *qp) Persist(patience time.Duration) provider.Streamer {
 	i := &inquiry{qp: q}
 	q.Lock()
 	defer q.Unlock()
-	q.Stream = queue.Stream{Patience: patience, Doubt: i.doubt}
-	if q.dev.wire.roce != nil {
+	q.QP.Persist(queue.Persistence{Patience: patience, Doubt: i.doubt})
+	if q.dev.roce != nil {
 		time.AfterFunc(firstDoubt, i.whileDialling)
 	}
+	return q
 }
 
 // Holding implements provider.Streamer.
@@ -53,7 +54,7 @@ func (q *qp) Holding() bool {
 	q.Lock()
 	defer q.Unlock()
 	if q.path == provider.PathIWARP { // what is complete is in the kernel
-		return q.Unsent() || q.Busy()
+		return q.Unsent() || q.Requester().Busy()
 	}
 	return q.Unsent()
 }
@@ -62,26 +63,23 @@ func (q *qp) Holding() bool {
 func (q *qp) Settled() bool {
 	q.Lock()
 	defer q.Unlock()
-	if q.Attr.State == provider.StateRTS && q.path == provider.PathShm {
-		q.port.Collect()
+	if q.Attr().State == provider.StateRTS && q.path == provider.PathShm {
+		q.shm.Collect()
 	}
-	if inTransit := q.Stream.InTransit; inTransit != nil && inTransit() {
-		return false
-	}
-	return q.Attr.State == provider.StateRTS && !q.Unsent() && !q.Busy()
+	return q.Delivered()
 }
 
 // TimedOut implements provider.Streamer.
 func (q *qp) TimedOut() bool {
 	q.Lock()
 	defer q.Unlock()
-	return q.Stream.TimedOut
+	return q.QP.TimedOut()
 }
 
 // takeLastWords delivers what a stream's peer has left in shared memory, before the QP fails.
 func (q *qp) takeLastWords() {
-	if q.Stream.Patience != 0 && q.path == provider.PathShm {
-		q.port.Drain()
+	if q.Persistence().Patience != 0 && q.path == provider.PathShm {
+		q.shm.Drain()
 	}
 }
 
@@ -107,7 +105,7 @@ func (i *inquiry) doubt(silence time.Duration) (hush time.Duration) {
 
 func (i *inquiry) whileDialling() {
 	i.qp.Lock()
-	dialling := i.qp.Attr.State == provider.StateInit && !i.qp.Closed()
+	dialling := i.qp.Attr().State == provider.StateInit && !i.qp.Closed()
 	i.qp.Unlock()
 	if dialling {
 		time.AfterFunc(longSilence, i.whileDialling)

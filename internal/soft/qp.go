@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/transport/packet"
@@ -12,16 +13,16 @@ import (
 )
 
 type qp struct {
-	*queue.Pair
+	*queue.QP
 	object
 	pd     *pd
-	port   *shm.Port      // nil on a simulated device
-	frames *packet.Port   // of a raw packet QP
-	groups []provider.GID // under the device's lock
+	shm    *shm.QP        // An isolated device has none.
+	frames *packet.QP     // Only a raw packet QP has this.
+	groups []provider.GID // These are under the device's lock.
 	sendCQ *cq
-	uses   []*object     // its CQs and SRQ
-	path   provider.Path // under the pair's lock
-	conn   *roce.Conn    // likewise; of an RC or UC QP on the wire
+	uses   []*object     // These are its CQs and its SRQ.
+	path   provider.Path // This is under the pair's lock.
+	conn   *roce.Conn    // So is this, which an RC or UC QP on the wire has.
 }
 
 // CreateQP implements provider.PD.
@@ -34,27 +35,29 @@ func (p *pd) CreateQP(config provider.QPConfig) (provider.QP, error) {
 			return nil, err
 		}
 		if config.Type == provider.Raw {
-			if q.frames, err = d.wire.frames.NewPort(); err != nil {
+			q.frames, err = d.frames.NewQP()
+			if err != nil {
 				return nil, err
 			}
 			base.Check = q.frames.Check
 		}
 		makePair := func(number provider.QPN) *queue.Pair {
 			base.Number = number
-			q.Pair = queue.NewPair(base, config)
-			return q.Pair
+			q.QP = queue.NewQP(base, config)
+			return &q.Pair
 		}
 		if d.node != nil {
-			q.port, err = d.node.NewPort(config.Number, makePair)
-		} else if base.Number, err = d.simulatedNumber(config.Number); err == nil {
+			q.shm, err = d.node.NewQP(config.Number, makePair)
+		} else {
+			base.Number, err = d.isolatedNumber(config.Number)
 			makePair(base.Number)
 		}
 		if err != nil {
-			q.closePorts()
+			q.closeTransports()
 			return nil, err
 		}
 		if q.frames != nil {
-			q.frames.Own(q.Pair)
+			q.frames.Own(&q.Pair)
 		}
 		for _, o := range q.uses {
 			o.users++
@@ -68,7 +71,7 @@ func (p *pd) CreateQP(config provider.QPConfig) (provider.QP, error) {
 func (q *qp) check(c provider.QPConfig) (queue.Config, error) {
 	d := q.dev
 	base := queue.Config{
-		Type: c.Type, PD: q.pd.id, Regions: d.regions,
+		Type: c.Type, PD: q.pd.id, Regions: d.regions, NoShortcuts: d.options.NoShortcuts,
 		Raise: func(t provider.EventType) { d.Raise(provider.Event{Type: t, QP: q}) },
 	}
 	if d.streams != nil {
@@ -97,9 +100,6 @@ func checkIWARP(w *provider.SendWR) error {
 	return cmp.Or(iwarpFeatures.CheckOpcode(w.Op), w.CheckIWARP())
 }
 
-// Number implements provider.QP.
-func (q *qp) Number() provider.QPN { return q.Pair.Number }
-
 // Query implements provider.QP.
 func (q *qp) Query() (provider.QPAttr, error) {
 	q.Lock()
@@ -107,7 +107,7 @@ func (q *qp) Query() (provider.QPAttr, error) {
 	if q.Closed() {
 		return provider.QPAttr{}, provider.ErrClosed
 	}
-	return q.Attr, nil
+	return *q.Attr(), nil
 }
 
 // Path implements provider.QP.
@@ -117,36 +117,29 @@ func (q *qp) Path() provider.Path {
 	return q.path
 }
 
-func (q *qp) counts() queue.Counts {
-	q.Lock()
-	defer q.Unlock()
-	return q.Counts
-}
-
-// Counters implements provider.QP.
-func (q *qp) Counters() provider.Counters { return new(q.counts()).Named() }
-
-// Place implements provider.Placer.
+// Place implements provider.QP.
 func (q *qp) Place(addr uint64, key provider.Key, data []byte) bool {
 	q.Lock()
-	placed := q.Attr.State == provider.StateRTS && q.path == provider.PathShm && q.port.Place(addr, key, data)
+	placed := q.Attr().State == provider.StateRTS && q.path == provider.PathShm && q.shm.Place(addr, key, data)
 	q.Unlock()
 	return placed
 }
 
 // WaitRoom implements provider.QP.
 func (q *qp) WaitRoom(ctx context.Context) error {
-	return q.dev.await(ctx, q.sendCQ, &q.Room, q.HasRoom, q.HasRoom)
+	return progress.Await(ctx, q.dev.driver, &q.sendCQ.poller, q.Room(), q.HasRoom, q.HasRoom)
 }
 
 // WaitCall implements provider.QP.
 func (q *qp) WaitCall(ctx context.Context, call *provider.Call) error {
-	for !q.dev.spin(ctx, q.sendCQ, call.Done.Load) {
+	for !progress.Spin(ctx, q.dev.driver, &q.sendCQ.poller, call.Done.Load) {
 		var err error
-		if call.Parked.Store(true); !call.Done.Load() {
-			err = q.dev.park(ctx, call.Wake)
+		call.Parked.Store(true)
+		if !call.Done.Load() {
+			err = progress.Park(ctx, q.dev.driver, call.Wake)
 		}
-		if call.Parked.Store(false); err != nil && !call.Done.Load() {
+		call.Parked.Store(false)
+		if err != nil && !call.Done.Load() {
 			return err
 		}
 	}
@@ -166,10 +159,10 @@ func (q *qp) Close() error {
 }
 
 func (q *qp) quiesce() error {
-	if q.port == nil {
+	if q.shm == nil {
 		return nil
 	}
-	return q.port.Quiesce()
+	return q.shm.Quiesce()
 }
 
 // release runs under the device's lock.
@@ -178,21 +171,21 @@ func (q *qp) release() {
 		q.leave(q.groups[0])
 	}
 	q.Lock()
-	q.Pair.Close()
-	q.dev.retired.Add(&q.Counts)
+	q.QP.Close()
+	q.dev.retired.Add(new(q.Counts()))
 	q.Unlock()
 	q.dev.Discard(provider.Event{QP: q})
-	q.dev.stats.retire(q)
-	q.closePorts()
+	q.dev.stats.Retire(q.snapshot)
+	q.closeTransports()
 	for _, o := range q.uses {
 		o.users--
 	}
 	delete(q.dev.qps, q.Number())
 }
 
-func (q *qp) closePorts() {
-	if q.port != nil {
-		q.port.Close()
+func (q *qp) closeTransports() {
+	if q.shm != nil {
+		q.shm.Close()
 	}
 	if q.frames != nil {
 		q.frames.Close()

@@ -84,5 +84,5 @@ func (m *streamManager) findQP(params *provider.CMParams) (iwarp.QP, error) {
 	if q == nil {
 		return iwarp.QP{}, provider.Errorf(provider.ErrClosed, "the device has no QP %#x: is it closed?", params.QP)
 	}
-	return iwarp.QP{Pair: q.Pair, Connected: func() { q.path = provider.PathIWARP }}, nil
+	return iwarp.QP{Pair: &q.Pair, Connected: func() { q.path = provider.PathIWARP }}, nil
 }

@@ -1,5 +1,5 @@
-// Package sys holds Weft's kernel calls, and its memory-ordering primitives. On
-// systems other than Linux the kernel calls return errors.ErrUnsupported.
+// Package sys holds Weft's kernel calls. On systems other than Linux they return
+// errors.ErrUnsupported.
 package sys
 
 import (

@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/shared"
 )
 
 // CheckMapped checks that all of b can be read, and with write set, written. Its cost does not
@@ -41,7 +43,7 @@ func queryMappings(b []byte, write bool) (answered bool, _ error) {
 		return false, nil
 	}
 	defer unix.Close(maps)
-	for at, end := Addr(b), Addr(b)+uint64(len(b)); at < end; {
+	for at, end := shared.Addr(b), shared.Addr(b)+uint64(len(b)); at < end; {
 		query := mappingQuery{size: uint64(unsafe.Sizeof(mappingQuery{})), address: at}
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(maps), request, uintptr(unsafe.Pointer(&query)))
 		switch {
@@ -65,7 +67,7 @@ func probeMappings(b []byte, write bool) error {
 		return nil
 	}
 	page := uint64(os.Getpagesize())
-	first, last := Addr(b), Addr(b)+uint64(len(b)-1)
+	first, last := shared.Addr(b), shared.Addr(b)+uint64(len(b)-1)
 	if _, _, errno := unix.Syscall(unix.SYS_MSYNC, uintptr(first&^(page-1)), uintptr(last+1-first&^(page-1)), unix.MS_ASYNC); errno == unix.ENOMEM {
 		return fmt.Errorf("the memory from %#x to %#x is not all mapped: %w", first, last, unix.EFAULT)
 	}

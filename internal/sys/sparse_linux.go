@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/internal/shared"
 )
 
 // Most of what Weft maps is never touched. These calls keep it from turning real, in a core dump
@@ -64,7 +66,7 @@ func Reserve(size int) ([]byte, error) {
 	}
 	unix.Munlock(b)
 	// Mappings are placed downwards, so keeping the top lets neighbours merge.
-	start := HugePage - int(Addr(b)%HugePage)
+	start := HugePage - int(shared.Addr(b)%HugePage)
 	Unmap(b[:start])
 	Unmap(b[start+size:])
 	return b[start : start+size : start+size], nil
@@ -83,7 +85,7 @@ var highestAddress = sync.OnceValue(func() uint64 {
 	const least = 1 << 32
 	b, _ := mmap(NoFD, 0, nil, 1, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	Unmap(b)
-	return max(uint64(1)<<bits.Len64(Addr(b)), least)
+	return max(uint64(1)<<bits.Len64(shared.Addr(b)), least)
 })
 
 // LargestFile returns the size past which ulimit -f would end the process.

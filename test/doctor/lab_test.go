@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/doctor"
-	"github.com/weft/weft/internal/doctor/doctortest"
+	"github.com/weft/weft/internal/tools/doctor"
+	"github.com/weft/weft/internal/tools/doctor/doctortest"
 	"github.com/weft/weft/test/lab"
 )
 

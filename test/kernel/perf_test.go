@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/perf"
+	"github.com/weft/weft/internal/tools/perf"
 	"github.com/weft/weft/verbs"
 )
 

@@ -9,7 +9,7 @@ import (
 	wire "github.com/weft/weft/internal/wire/iwarp"
 )
 
-// Conn implements queue.Link on a stream. Its fields are under its pair's lock.
+// Conn implements queue.Transport on a stream. Its fields are under its pair's lock.
 type Conn struct {
 	host   *Host
 	pair   *queue.Pair
@@ -46,14 +46,9 @@ func (h *Host) start(pair *queue.Pair, stream link.Stream, terms terms, notify f
 	_, peer := stream.Addrs()
 	c := &Conn{host: h, pair: pair, stream: stream, peer: peer.String(), crc: terms.crc, notify: notify}
 	c.onReady, c.mss = c.ready, max(stream.MSS(), minMSS)
-	attr := pair.Attr
-	attr.State, attr.MaxReadsIn, attr.MaxReadsOut = provider.StateRTS, terms.readsIn, terms.readsOut
-	attr.Route.Dest = peer.Addr().As16()
-	stream.WaitAtLeast(pair.Stream.Patience)
-	pair.Stream.InTransit = c.inTransit
-	pair.Attach(c)
 	c.held = true
-	pair.Apply(attr)
+	stream.WaitAtLeast(pair.Persistence().Patience)
+	pair.Establish(c, peer.Addr().As16(), terms.readsIn, terms.readsOut)
 	return c
 }
 
@@ -79,7 +74,7 @@ func (c *Conn) lead(ready wire.Ready) {
 // nudge sends an empty write to a peer that has said nothing. siw overlooks what comes just
 // after its reply, until more does.
 func (c *Conn) nudge() {
-	if c.bytesIn == 0 && !c.blocked && c.pair.Offset == 0 && c.cut == nil {
+	if c.bytesIn == 0 && !c.blocked && c.pair.Requester().Offset() == 0 && c.cut == nil {
 		c.stage(&wire.Header{Op: wire.OpWrite, Last: true, STag: readyTag}, nil)
 	}
 }
@@ -110,8 +105,8 @@ func (c *Conn) follow(reply *wire.Frame) {
 	c.transmit()
 }
 
-// inTransit reports whether the peer's host may lack something that is complete.
-func (c *Conn) inTransit() bool {
+// InTransit implements queue.BufferedTransport.
+func (c *Conn) InTransit() bool {
 	if !c.live() {
 		return true
 	}
@@ -179,17 +174,17 @@ func (c *Conn) update() {
 	c.watch()
 }
 
-// Transmit implements queue.Link.
+// Transmit implements queue.Transport.
 func (c *Conn) Transmit() {
 	if !c.blocked && !c.held {
 		c.transmit()
 	}
 }
 
-// Collect implements queue.Link. Only TCP acknowledges.
+// Collect implements queue.Transport. Only TCP acknowledges.
 func (c *Conn) Collect() { c.Transmit() }
 
-// Resume implements queue.Link.
+// Resume implements queue.Transport.
 func (c *Conn) Resume() {
 	if c.live() {
 		c.starved, c.paused = false, false
@@ -208,7 +203,7 @@ func (c *Conn) Disconnect() {
 	}
 }
 
-// Halt implements queue.Link. The stream lingers, so that what is complete still arrives.
+// Halt implements queue.Transport. The stream lingers, so that what is complete still arrives.
 func (c *Conn) Halt() {
 	c.halted = true
 	c.stopWatching()

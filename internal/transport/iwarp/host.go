@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/queue"
 )
@@ -19,9 +20,10 @@ import (
 // Config holds what a Host needs.
 type Config struct {
 	Settings
+	Clock      clock.Clock
 	Network    link.StreamNetwork
 	Neighbours Neighbours // may be nil
-	// Wake makes the device's goroutine call Serve. It must not block.
+	// Wake makes the device's goroutine call Receive. It must not block.
 	Wake func()
 	// Setups guards every Listener and Setup. Their callers hold it, and they hold it
 	// while they call back.
@@ -87,8 +89,8 @@ func (h *Host) heat(c *Conn) {
 	h.hot = c
 }
 
-// Serve is Poll for the device's goroutine, and leaves out nothing that is due.
-func (h *Host) Serve() bool {
+// Receive is Poll for the device's goroutine, and leaves out nothing that is due.
+func (h *Host) Receive() bool {
 	h.polling.Lock()
 	defer h.polling.Unlock()
 	worked := h.hot != nil && h.unwatched.Load() && h.pollHot()
@@ -108,7 +110,7 @@ func (h *Host) pollSet() bool {
 }
 
 // Watch says whether the streams should wake the goroutine. After Watch(true) the caller
-// must Serve once more.
+// must Receive once more.
 func (h *Host) Watch(on bool) {
 	if was := h.unwatched.Swap(!on); was && on {
 		h.polling.Lock()
@@ -120,6 +122,12 @@ func (h *Host) Watch(on bool) {
 
 // Midway reports whether the last bytes that came left a long FPDU, or its message, unfinished.
 func (h *Host) Midway() bool { return h.midway.Load() }
+
+// The host's timers are its clock's, so it has no use for these of progress.Source.
+
+func (*Host) Expire() bool                     { return false }
+func (*Host) Tend(clock.Instant) clock.Instant { return clock.Never }
+func (*Host) Sleep() clock.Instant             { return clock.Never }
 
 // Watched reports what Watch was last told.
 func (h *Host) Watched() bool { return !h.unwatched.Load() }

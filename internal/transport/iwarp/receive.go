@@ -94,6 +94,6 @@ func (c *Conn) next(b []byte) int {
 		return 0
 	}
 	c.continues = !h.Last
-	c.pair.Counts[queue.CountPacketsReceived]++
+	c.pair.Count(queue.CountPacketsReceived)
 	return size
 }

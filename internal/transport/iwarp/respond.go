@@ -65,13 +65,13 @@ func (c *Conn) takeRead(fpdu, payload []byte, ready bool) bool {
 		return c.violate(wire.CauseNoBuffer, fpdu)
 	}
 	if !ready {
-		if !c.pair.MayRead(source(&r)) {
+		if !c.pair.Responder().MayRead(source(&r)) {
 			c.transmit() // the reads before it have done no wrong
 		}
 		if !c.live() {
 			return false
 		}
-		if v := c.pair.AdmitRead(source(&r)); v != queue.Done {
+		if v := c.pair.Responder().AdmitRead(source(&r)); v != queue.Done {
 			return c.refuse(v, h.Op, source(&r), fpdu)
 		}
 	}
@@ -105,8 +105,8 @@ func (c *Conn) place(fpdu, data []byte) bool {
 			k.Op, k.Imm = provider.OpSendInv, uint32(h.STag)
 		}
 	}
-	if k.Op != provider.OpSend || !k.First || !k.Last || !c.pair.RespondShort(data, 0, flags(k.Solicited)) {
-		switch v := c.pair.Respond(&k); v {
+	if k.Op != provider.OpSend || !k.First || !k.Last || !c.pair.Responder().RespondShort(data, 0, flags(k.Solicited)) {
+		switch v := c.pair.Responder().Respond(&k); v {
 		case queue.Done:
 		case queue.NoReceive:
 			c.starve()
@@ -134,7 +134,7 @@ func flags(solicited bool) provider.WCFlags {
 }
 
 func (c *Conn) placeResponse(fpdu, data []byte) bool {
-	h, p := &c.current, c.pair
+	h := &c.current
 	if cause := c.checkResponse(); cause != wire.NoCause {
 		return c.violate(cause, fpdu)
 	}
@@ -144,13 +144,13 @@ func (c *Conn) placeResponse(fpdu, data []byte) bool {
 		}
 		return true
 	}
-	if !p.Scatter(c.fetched, data) {
+	if !c.pair.Requester().Scatter(c.fetched, data) {
 		return false
 	}
 	c.fetched += len(data)
 	if h.Last {
 		c.answered, c.fetched = c.answered+1, 0
-		if p.Complete(p.Completed() + 1); c.out.len() == 0 {
+		if c.pair.Requester().Complete(c.pair.Requester().Completed() + 1); c.out.len() == 0 {
 			c.complete()
 		}
 	}
@@ -159,13 +159,13 @@ func (c *Conn) placeResponse(fpdu, data []byte) bool {
 
 // checkResponse checks a segment against the oldest read, and makes that the oldest request.
 func (c *Conn) checkResponse() wire.Cause {
-	h, p, left := &c.current, c.pair, 0
+	h, left := &c.current, 0
 	if c.reads == c.answered {
 		return wire.CauseBadOpcode
 	}
 	if !c.awaitsAnswer {
-		p.Complete(c.oldestRead()) // the peer has had those before it
-		left = p.Oldest().Length - c.fetched
+		c.pair.Requester().Complete(c.oldestRead()) // the peer has had those before it
+		left = c.pair.Requester().Request(c.pair.Requester().Completed()).Length - c.fetched
 	}
 	switch {
 	case h.Length > 0 && h.STag != sinkTag(c.answered+1):

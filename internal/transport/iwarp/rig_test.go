@@ -10,11 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/transport/iwarp"
 )
 
@@ -51,7 +52,7 @@ type rig struct {
 	memory []byte // the region, and a guard on each side
 	region *mem.Region
 	cq     *queue.CQ
-	pair   *queue.Pair
+	pair   *queue.QP
 	params provider.CMParams
 
 	listener *iwarp.Listener
@@ -75,13 +76,13 @@ func newRig(t *testing.T, settings string) *rig {
 	r := &rig{T: t, table: mem.NewHeapTable(), memory: make([]byte, regionSize+2*guardSize), events: make(chan provider.CMEvent, 8)}
 	r.faults.Store(&link.Faults{})
 	r.tcp = link.MemoryTCP{MSS: 1 << 15, Window: wide, Timeout: time.Hour, Faults: &r.faults}
-	r.host = must(iwarp.NewHost(iwarp.Config{
+	r.host = must(iwarp.NewHost(iwarp.Config{Clock: clock.Go(),
 		Settings: must(iwarp.ParseSettings("timeout=2s," + settings)), Network: r.tcp.Open, Wake: func() { r.woken.Store(true) }, Setups: &r.setups,
 	}))
 	r.peers, r.cq = must(r.tcp.Open(func() {})), queue.NewCQ(512, nil, func() {})
 	r.region = must(r.table.Register(1, r.memory[guardSize:][:regionSize], provider.AccessAll))
 	config := queue.Config{Type: provider.RC, PD: 1, Regions: r.table, SendCQ: r.cq, RecvCQ: r.cq, Raise: func(provider.EventType) {}}
-	r.pair = queue.NewPair(config, provider.QPConfig{SendDepth: 64, RecvDepth: 64, MaxSendSGE: 3, MaxRecvSGE: 3})
+	r.pair = queue.NewQP(config, provider.QPConfig{SendDepth: 64, RecvDepth: 64, MaxSendSGE: 3, MaxRecvSGE: 3})
 	r.pair.Apply(provider.QPAttr{State: provider.StateInit, Access: provider.AccessAll})
 	r.params = provider.CMParams{MaxReadsIn: 4, MaxReadsOut: 4}
 	return r
@@ -95,7 +96,7 @@ func (r *rig) locked(call func()) {
 }
 
 func (r *rig) notify(event provider.CMEvent) { r.events <- event }
-func (r *rig) qp() iwarp.QP                  { return iwarp.QP{Pair: r.pair, Connected: func() {}} }
+func (r *rig) qp() iwarp.QP                  { return iwarp.QP{Pair: &r.pair.Pair, Connected: func() {}} }
 
 // knock makes the peer a new client of the host.
 func (r *rig) knock() link.Stream {
@@ -140,7 +141,7 @@ func (r *rig) connect() {
 
 // settle lets the host work until it waits.
 func (r *rig) settle() {
-	for i := 0; r.polls && r.host.Poll() || r.host.Serve(); i++ {
+	for i := 0; r.polls && r.host.Poll() || r.host.Receive(); i++ {
 		if i == 1<<16 {
 			r.Fatal("the host spins")
 		}
@@ -212,7 +213,7 @@ func (r *rig) segments() (list []segment) {
 
 // key and addr name the region to the peer.
 func (r *rig) key() uint32  { return uint32(r.region.Key()) }
-func (r *rig) addr() uint64 { return sys.Addr(r.region.Bytes()) }
+func (r *rig) addr() uint64 { return shared.Addr(r.region.Bytes()) }
 
 func (r *rig) sge(offset, length int) provider.SGE {
 	return provider.SGE{Addr: r.addr() + uint64(offset), Length: uint32(length), Key: r.region.Key()}

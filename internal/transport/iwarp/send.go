@@ -47,7 +47,7 @@ func (c *Conn) transmit() {
 		}
 		full := c.fill()
 		c.blocked = !c.flush()
-		if !full && !c.pair.LocalDue() {
+		if !full && !c.pair.Requester().LocalDue() {
 			break
 		}
 	}
@@ -57,15 +57,15 @@ func (c *Conn) transmit() {
 
 // fill stages messages, and reports whether it has stopped because the buffer is full.
 func (c *Conn) fill() (full bool) {
-	for p := c.pair; c.live(); {
+	for c.live() {
 		if c.out != nil && len(c.out.free()) < min(c.mss, wire.MaxSize)+terminateRoom {
 			return true
 		}
 		var w *provider.SendWR
 		replying := c.nextReply < len(c.replies)
 		// Messages are not interleaved, since siw has one place for a tagged one.
-		if !replying || c.replyOffset == 0 && (!c.replyTurn || p.Offset > 0) {
-			w = p.Next()
+		if !replying || c.replyOffset == 0 && (!c.replyTurn || c.pair.Requester().Offset() > 0) {
+			w = c.pair.Requester().Next()
 		}
 		switch {
 		case w != nil:
@@ -108,18 +108,17 @@ func (c *Conn) size(h *wire.Header, offset, length int) {
 }
 
 func (c *Conn) stageRequest(w *provider.SendWR) {
-	p := c.pair
 	if w.Op == provider.OpRead {
 		c.stageRead(w.Length, wire.STag(w.RKey), w.Addr)
 		c.sent(w)
 		return
 	}
-	h := c.header(w, p.Offset)
+	h := c.header(w, c.pair.Requester().Offset())
 	fpdu, at := c.open(&h)
 	payload := fpdu[at:][:h.Length]
 	if w.Flags&provider.SendInline != 0 {
-		copy(payload, w.Inline[p.Offset:])
-	} else if !c.gatherSummed(fpdu, at, h.Length) && !p.Gather(p.Offset, payload) {
+		copy(payload, w.Inline[c.pair.Requester().Offset():])
+	} else if !c.gatherSummed(fpdu, at, h.Length) && !c.pair.Requester().Gather(c.pair.Requester().Transmitted(), c.pair.Requester().Offset(), payload) {
 		return
 	}
 	c.seal(fpdu)
@@ -131,7 +130,7 @@ func (c *Conn) gatherSummed(fpdu []byte, at, length int) bool {
 	if length < fusedSize {
 		return false
 	}
-	region, data := c.pair.Contiguous(c.pair.Transmitted(), c.pair.Offset, length)
+	region, data := c.pair.Requester().Contiguous(c.pair.Requester().Transmitted(), c.pair.Requester().Offset(), length)
 	if region != nil && region.Touch(func() { c.copyIn(fpdu, at, data) }) {
 		return true
 	}
@@ -140,7 +139,8 @@ func (c *Conn) gatherSummed(fpdu []byte, at, length int) bool {
 }
 
 func (c *Conn) advance(w *provider.SendWR, h *wire.Header) {
-	if c.pair.Offset += h.Length; h.Last {
+	c.pair.Requester().Seek(c.pair.Requester().Offset() + h.Length)
+	if h.Last {
 		c.sent(w)
 	}
 }
@@ -149,7 +149,7 @@ func (c *Conn) sent(w *provider.SendWR) {
 	if w.Op.IsSend() {
 		c.sends++
 	}
-	c.pair.Sent(w)
+	c.pair.Requester().Sent(w)
 	c.replyTurn = true
 }
 
@@ -170,9 +170,9 @@ func (c *Conn) stageReply() {
 	c.size(&h, c.replyOffset, int(r.Length))
 	fpdu, at := c.open(&h)
 	if h.Length > 0 {
-		if v := c.pair.Fetch(source(r), c.replyOffset, h.Length, func(data []byte) { c.copyIn(fpdu, at, data) }); v != queue.Done {
+		if v := c.pair.Responder().Fetch(source(r), c.replyOffset, h.Length, func(data []byte) { c.copyIn(fpdu, at, data) }); v != queue.Done {
 			c.summed = partialSum{}
-			c.refuse(c.pair.Reject(v), wire.OpReadRequest, source(r), nil)
+			c.refuse(c.pair.Responder().Reject(v), wire.OpReadRequest, source(r), nil)
 			return
 		}
 	}
@@ -215,18 +215,17 @@ func (c *Conn) write(b []byte) int {
 // complete ends the requests up to the oldest read. TCP must have all that is staged.
 func (c *Conn) complete() {
 	if c.live() {
-		c.pair.Complete(c.oldestRead())
+		c.pair.Requester().Complete(c.oldestRead())
 	}
 }
 
 // oldestRead returns the position of the oldest read in flight, or else of the next request.
 func (c *Conn) oldestRead() queue.Seq {
-	p := c.pair
 	if c.reads == c.answered {
-		return p.Transmitted()
+		return c.pair.Requester().Transmitted()
 	}
-	seq := p.Completed()
-	for seq != p.Transmitted() && p.Request(seq).Op != provider.OpRead {
+	seq := c.pair.Requester().Completed()
+	for seq != c.pair.Requester().Transmitted() && c.pair.Requester().Request(seq).Op != provider.OpRead {
 		seq++
 	}
 	return seq

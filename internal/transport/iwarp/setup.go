@@ -129,8 +129,8 @@ func (s *Setup) connect(qp QP, t terms, begin func(*Conn)) error {
 	switch {
 	case qp.Closed():
 		return provider.Errorf(provider.ErrClosed, "the connection's QP is closed")
-	case qp.Attr.State != provider.StateInit:
-		return provider.Errorf(provider.ErrState, "the connection's QP is in the state %v, and must be in INIT", qp.Attr.State)
+	case qp.Attr().State != provider.StateInit:
+		return provider.Errorf(provider.ErrState, "the connection's QP is in the state %v, and must be in INIT", qp.Attr().State)
 	}
 	qp.Connected()
 	s.conn = s.host.start(qp.Pair, s.finish(), t, s.Notify)

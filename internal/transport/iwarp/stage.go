@@ -2,7 +2,7 @@ package iwarp
 
 import (
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 	wire "github.com/weft/weft/internal/wire/iwarp"
 )
 
@@ -30,7 +30,7 @@ func (c *Conn) copyIn(fpdu []byte, at int, data []byte) {
 	if payload := fpdu[at:][:len(data)]; c.crc && len(data) >= fusedSize {
 		c.summed = partialSum{wire.CRC(0).Add(fpdu[:at]).AddCopy(payload, data), at + len(data)}
 	} else {
-		sys.Move(payload, data)
+		shared.Move(payload, data)
 	}
 }
 
@@ -42,7 +42,7 @@ func (c *Conn) seal(fpdu []byte) {
 	sum.Put(fpdu[len(fpdu):][:wire.CRCSize])
 	c.summed = partialSum{}
 	c.out.to += len(fpdu) + wire.CRCSize
-	c.pair.Counts[queue.CountPacketsSent]++
+	c.pair.Count(queue.CountPacketsSent)
 }
 
 // stage stages an FPDU whose payload is the conn's own.

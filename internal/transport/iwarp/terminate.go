@@ -19,11 +19,11 @@ import (
 func (c *Conn) violate(cause wire.Cause, fpdu []byte) bool {
 	switch cause {
 	case wire.CauseCRC:
-		c.pair.Counts[queue.DropBadCRC]++
+		c.pair.Count(queue.DropBadCRC)
 	case wire.CauseBadMSN, wire.CauseBadOffset:
-		c.pair.Counts[queue.DropSequence]++
+		c.pair.Count(queue.DropSequence)
 	default:
-		c.pair.Counts[queue.DropMalformed]++
+		c.pair.Count(queue.DropMalformed)
 	}
 	c.terminate(cause, fpdu)
 	c.pair.Break(c.ending.Error())
@@ -32,7 +32,7 @@ func (c *Conn) violate(cause wire.Cause, fpdu []byte) bool {
 
 // refuse ends the connection for a request that the pair has rejected. It returns false.
 func (c *Conn) refuse(v queue.Verdict, op wire.Opcode, target provider.SGE, fpdu []byte) bool {
-	c.pair.Counts[queue.DropBadRequest]++
+	c.pair.Count(queue.DropBadRequest)
 	c.terminate(causeOf(v, op, target), fpdu)
 	return false
 }
@@ -77,7 +77,7 @@ func (c *Conn) terminate(cause wire.Cause, fpdu []byte) {
 	if c.cut == nil {
 		var payload [wire.MaxTerminateSize]byte
 		c.stage(&wire.Header{Op: wire.OpTerminate, Last: true, MSN: 1}, wire.AppendTerminate(payload[:0], cause, fpdu))
-		c.pair.Counts[queue.CountNAKsSent]++
+		c.pair.Count(queue.CountNAKsSent)
 	}
 }
 
@@ -90,7 +90,7 @@ func (c *Conn) endWith(format string, args ...any) {
 // terminated takes the peer's Terminate.
 func (c *Conn) terminated(payload []byte) {
 	p := c.pair
-	p.Counts[queue.CountNAKsReceived]++
+	p.Count(queue.CountNAKsReceived)
 	t, ok := wire.ParseTerminate(payload)
 	what := "the connection"
 	if t.Quotes {
@@ -100,8 +100,9 @@ func (c *Conn) terminated(payload []byte) {
 		c.endWith("%s has terminated the connection, and gave no cause", c.peer)
 	}
 	c.endWith("%s has terminated %s: %v", c.peer, what, t.Cause)
-	if ok && p.Busy() && c.blames(&t, p.Oldest()) {
-		p.Fail(statusOf(t.Cause, p.Oldest().Op), c.ending.Error())
+	requests := p.Requester()
+	if oldest := requests.Request(requests.Completed()); ok && requests.Busy() && c.blames(&t, oldest) {
+		requests.Fail(statusOf(t.Cause, oldest.Op), c.ending.Error())
 	} else {
 		p.Break(c.ending.Error())
 	}
@@ -120,8 +121,8 @@ func (c *Conn) blames(t *wire.Terminate, w *provider.SendWR) bool {
 		return w.Op == provider.OpWrite && h.STag == wire.STag(w.RKey) && h.Offset-w.Addr < uint64(w.Length)
 	}
 	oldest := c.sends + 1
-	for seq := c.pair.Completed(); seq != c.pair.Transmitted(); seq++ {
-		if c.pair.Request(seq).Op.IsSend() {
+	for seq := c.pair.Requester().Completed(); seq != c.pair.Requester().Transmitted(); seq++ {
+		if c.pair.Requester().Request(seq).Op.IsSend() {
 			oldest--
 		}
 	}
@@ -157,10 +158,12 @@ func (c *Conn) end(err error) {
 // lose ends a connection whose stream has failed.
 func (c *Conn) lose(err error) {
 	c.cut = err
-	c.pair.Stream.TimedOut = errors.Is(err, syscall.ETIMEDOUT)
+	if errors.Is(err, syscall.ETIMEDOUT) {
+		c.pair.NoteTimeout()
+	}
 	c.endWith("the connection with %s is lost: %v", c.peer, err)
-	if c.pair.Busy() {
-		c.pair.Fail(provider.StatusRetryExceeded, c.ending.Error())
+	if c.pair.Requester().Busy() {
+		c.pair.Requester().Fail(provider.StatusRetryExceeded, c.ending.Error())
 	} else {
 		c.pair.Break(c.ending.Error())
 	}

@@ -122,9 +122,9 @@ func TestWakesAfterBusyPolling(t *testing.T) {
 			r.send(r.good(opWrite, short))
 		}
 		r.host.Watch(true)
-		r.host.Serve()
+		r.host.Receive()
 		r.woken.Store(false)
-		if must(r.peer.Write(r.good(opRead, short).bytes())); !r.woken.Load() || !r.host.Serve() {
+		if must(r.peer.Write(r.good(opRead, short).bytes())); !r.woken.Load() || !r.host.Receive() {
 			r.Fatal("a request has woken nobody")
 		}
 		r.expect(opResponse)

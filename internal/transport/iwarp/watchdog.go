@@ -51,7 +51,7 @@ func (c *Conn) stopWatching() {
 func (c *Conn) starve() {
 	if c.starved = true; c.waiting != c.receives+1 {
 		c.waiting = c.receives + 1
-		c.pair.Counts[queue.CountRNRWaits]++
+		c.pair.Count(queue.CountRNRWaits)
 	}
 }
 
@@ -73,9 +73,9 @@ func (c *Conn) tick() {
 	}
 	switch {
 	case err != nil:
-		c.lose(fmt.Errorf("%w: its host has answered nothing for %v: check the network, or set WEFT_PATIENCE", err, max(c.host.Timeout, c.pair.Stream.Patience)))
+		c.lose(fmt.Errorf("%w: its host has answered nothing for %v: check the network, or set WEFT_PATIENCE", err, max(c.host.Timeout, c.pair.Persistence().Patience)))
 	case c.hunger > ticks/2:
-		c.pair.Counts[queue.DropNoReceive]++
+		c.pair.Count(queue.DropNoReceive)
 		c.endWith("a send from %s found no receive in %v: post receives earlier, or raise the timeout in WEFT_IWARP", c.peer, c.host.patience())
 		c.terminate(wire.CauseNoBuffer, c.in.bytes())
 		c.pair.Break(c.ending.Error())

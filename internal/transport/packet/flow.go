@@ -13,24 +13,24 @@ import (
 // MaxFlows is how many flows a host has, at most.
 const MaxFlows = 128
 
-// Flow gives a port the frames of a rule.
+// Flow gives a QP the frames of a rule.
 type Flow struct {
 	ethernet.Rule
 	stamped  bool
 	priority int
 	tests    ether.Tests
-	port     *Port
+	qp       *QP
 }
 
 // AddFlow adds a rule. Of those with one priority, the older comes first.
-func (p *Port) AddFlow(rule provider.FlowRule) (*Flow, error) {
-	h := p.host
+func (q *QP) AddFlow(rule provider.FlowRule) (*Flow, error) {
+	h := q.host
 	h.receiving.Lock()
 	defer h.receiving.Unlock()
 	if len(h.flows) == MaxFlows {
 		return nil, provider.Errorf(provider.ErrLimit, "the device has %d flows, which is its limit: close some, or widen them", MaxFlows)
 	}
-	f := &Flow{ethernet.Rule{Match: rule.Match, Shared: rule.Shared}, p.pair.Load().RecvCQ.Stamps(), rule.Priority, rule.Tests(), p}
+	f := &Flow{ethernet.Rule{Match: rule.Match, Shared: rule.Shared}, q.pair.Load().Responder().Stamps(), rule.Priority, rule.Tests(), q}
 	h.flows = append(h.flows, f)
 	slices.SortStableFunc(h.flows, func(a, b *Flow) int { return cmp.Compare(a.priority, b.priority) })
 	if err := h.steer(); err != nil {
@@ -42,7 +42,7 @@ func (p *Port) AddFlow(rule provider.FlowRule) (*Flow, error) {
 
 // Close implements provider.Flow.
 func (f *Flow) Close() error {
-	h := f.port.host
+	h := f.qp.host
 	h.receiving.Lock()
 	defer h.receiving.Unlock()
 	if !slices.Contains(h.flows, f) {
@@ -72,26 +72,26 @@ func (h *Host) steer() error {
 	return h.socket.Steer(h.rules())
 }
 
-// sort gives a frame to each flow that matches, up to the first that is not shared. A port
+// sort gives a frame to each flow that matches, up to the first that is not shared. A QP
 // gets it once, and the one that it is from, if any, not at all.
-func (h *Host) sort(frame *ethernet.Frame, from *Port) {
+func (h *Host) sort(frame *ethernet.Frame, from *QP) {
 	if !h.key.Read(frame.Data) {
 		return
 	}
 	h.serial++
 	for _, f := range h.flows {
-		if f.port == from || !f.tests.Pass(&h.key) {
+		if f.qp == from || !f.tests.Pass(&h.key) {
 			continue
 		}
-		if p := f.port; p.last != h.serial {
-			p.last = h.serial
+		if q := f.qp; q.last != h.serial {
+			q.last = h.serial
 			var arrived time.Duration
 			if f.stamped && frame.Age != nil {
 				age := frame.Age()
 				arrived = max(h.Now()-age, 1)
 			}
-			h.lock(p.pair.Load())
-			h.locked.RespondFrame(frame.Data, arrived)
+			h.lock(q.pair.Load())
+			h.locked.Responder().RespondFrame(frame.Data, arrived)
 		}
 		if !f.Shared {
 			return

@@ -10,9 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/ethernet"
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/wire/ether"
 )
 
@@ -24,11 +25,13 @@ type Config struct {
 	Network ethernet.Network
 	Now     func() time.Duration
 	MAC     func() ether.MAC // the interface's; zero for loopback
-	// Wake makes the device's goroutine call Serve. It must not block.
+	// Wake makes the device's goroutine call Receive. It must not block.
 	Wake func()
+	// Active counts the socket while it is open.
+	Active *atomic.Int32
 }
 
-// Host is a device's presence on Ethernet. Its socket is open while it has ports.
+// Host is a device's presence on Ethernet. Its socket is open while it has QPs.
 type Host struct {
 	Config
 	open, watched atomic.Bool
@@ -36,12 +39,12 @@ type Host struct {
 	asleep        atomic.Bool // the goroutine has no timer for that
 
 	socket   ethernet.Socket // changes under all three locks
-	sending  sys.Lock
+	sending  shared.Lock
 	watching sync.Mutex
 	retired  queue.Counts // under watching
 
 	receiving sync.Mutex
-	ports     []*Port
+	qps       []*QP
 	flows     []*Flow // in the order of their turns
 	deliver   func(*ethernet.Frame)
 	locked    *queue.Pair // stays so from frame to frame
@@ -58,8 +61,8 @@ func NewHost(config Config) *Host {
 	return h
 }
 
-// NewPort makes the link of a raw packet QP. Its pair must be set before it is used.
-func (h *Host) NewPort() (*Port, error) {
+// NewQP makes the transport of a raw packet QP. Its pair must be set before it is used.
+func (h *Host) NewQP() (*QP, error) {
 	h.receiving.Lock()
 	defer h.receiving.Unlock()
 	if h.socket == nil {
@@ -69,10 +72,10 @@ func (h *Host) NewPort() (*Port, error) {
 		}
 		h.use(socket)
 	}
-	p := &Port{host: h, socket: h.socket}
-	h.ports = append(h.ports, p)
+	q := &QP{host: h, socket: h.socket}
+	h.qps = append(h.qps, q)
 	h.steerLoop()
-	return p, nil
+	return q, nil
 }
 
 // use replaces the socket, or its absence.
@@ -84,6 +87,10 @@ func (h *Host) use(socket ethernet.Socket) {
 	if h.socket != nil {
 		h.retired = h.counts()
 		h.socket.Close()
+		h.Active.Add(-1)
+	}
+	if socket != nil {
+		h.Active.Add(1)
 	}
 	h.socket = socket
 	h.open.Store(socket != nil)
@@ -91,23 +98,21 @@ func (h *Host) use(socket ethernet.Socket) {
 	h.stalled.Store(false)
 }
 
-func (h *Host) remove(p *Port) {
+func (h *Host) remove(q *QP) {
 	h.receiving.Lock()
 	defer h.receiving.Unlock()
-	h.dropFlows(func(f *Flow) bool { return f.port == p })
-	if h.ports = slices.DeleteFunc(h.ports, func(q *Port) bool { return q == p }); len(h.ports) == 0 {
+	h.dropFlows(func(f *Flow) bool { return f.qp == q })
+	h.qps = slices.DeleteFunc(h.qps, func(other *QP) bool { return other == q })
+	if len(h.qps) == 0 {
 		h.use(nil)
 	}
 }
 
-// Active reports whether Poll has anything to look at.
-func (h *Host) Active() bool { return h.open.Load() }
-
 // Poll takes frames for a program that polls, and reports whether there were any.
 func (h *Host) Poll() bool { return h.open.Load() && h.receiving.TryLock() && h.serveAndUnlock() }
 
-// Serve is Poll for the device's goroutine, and waits its turn.
-func (h *Host) Serve() bool {
+// Receive is Poll for the device's goroutine, and waits its turn.
+func (h *Host) Receive() bool {
 	if !h.open.Load() {
 		return false
 	}
@@ -120,10 +125,10 @@ func (h *Host) serveAndUnlock() bool {
 	worked := h.socket != nil && h.socket.Receive(h.deliver)
 	h.lock(nil)
 	if h.stalled.Load() && h.stalled.Swap(false) {
-		for _, p := range h.ports {
-			if pair := p.pair.Load(); pair != nil {
+		for _, q := range h.qps {
+			if pair := q.pair.Load(); pair != nil {
 				h.lock(pair)
-				p.Transmit()
+				q.Transmit()
 			}
 		}
 		h.lock(nil)
@@ -140,25 +145,35 @@ func (h *Host) lock(pair *queue.Pair) {
 	if h.locked != nil {
 		h.locked.Unlock()
 	}
-	if h.locked = pair; pair != nil {
+	h.locked = pair
+	if pair != nil {
 		pair.Lock()
 	}
 }
 
-// Sleep returns when Serve is due without a frame, if it is.
-func (h *Host) Sleep() (time.Duration, bool) {
-	if h.asleep.Store(true); !h.stalled.Load() {
-		return 0, false
+// Sleep returns when Receive is due without a frame.
+func (h *Host) Sleep() clock.Instant {
+	h.asleep.Store(true)
+	if !h.stalled.Load() {
+		return clock.Never
 	}
 	h.asleep.Store(false)
-	return h.Now() + retryTime, true
+	return h.Now() + retryTime
 }
 
 func (h *Host) stall() {
-	if h.stalled.Store(true); h.asleep.Swap(false) {
+	h.stalled.Store(true)
+	if h.asleep.Swap(false) {
 		h.Wake()
 	}
 }
+
+// The host has no use for the rest of progress.Source. Its socket closes with its last QP.
+
+func (*Host) Expire() bool                     { return false }
+func (*Host) Midway() bool                     { return false }
+func (*Host) Tend(clock.Instant) clock.Instant { return clock.Never }
+func (*Host) Close()                           {}
 
 // Watch says whether frames should wake the goroutine.
 func (h *Host) Watch(on bool) {

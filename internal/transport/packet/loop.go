@@ -7,8 +7,8 @@ import (
 	"github.com/weft/weft/internal/wire/ether"
 )
 
-// A link does not give a frame back to the port that sent it, so a NIC copies those that are
-// for the port itself. Here a sender cannot lock another pair. It leaves the copy in a batch,
+// A link does not give a frame back to the QP that sent it, so a NIC copies those that are
+// for the QP itself. Here a sender cannot lock another pair. It leaves the copy in a batch,
 // which the host sorts as it does the socket's frames.
 
 // The most that a batch holds.
@@ -17,7 +17,7 @@ const (
 	loopFrames = 4096
 )
 
-// loop holds the frames on their way from one port to the others.
+// loop holds the frames on their way from one QP to the others.
 type loop struct {
 	waiting  atomic.Bool // filling is not empty
 	overflow atomic.Uint64
@@ -37,39 +37,39 @@ type batch struct {
 }
 
 type loopedFrame struct {
-	from *Port
+	from *QP
 	data []byte
 }
 
 func newBatch() batch { return batch{make([]byte, 0, loopBytes), make([]loopedFrame, 0, loopFrames)} }
 
-// steerLoop notes who hears whom, after a change of the ports or the flows.
+// steerLoop notes who hears whom, after a change of the QPs or the flows.
 func (h *Host) steerLoop() {
 	own := h.MAC()
 	stations := ethernet.StationsOf(own, h.rules())
-	listeners := map[*Port]bool{}
+	listeners := map[*QP]bool{}
 	for _, f := range h.flows {
-		listeners[f.port] = true
+		listeners[f.qp] = true
 	}
 	echoes := own == ether.MAC{} // the loopback interface gives every frame back by itself
 
 	h.sending.Lock()
 	defer h.sending.Unlock()
 	h.loop.stations = stations
-	for _, p := range h.ports {
+	for _, q := range h.qps {
 		others := len(listeners)
-		if listeners[p] {
+		if listeners[q] {
 			others--
 		}
-		p.heard = others > 0 && !echoes
-		if p.heard && h.loop.filling.bytes == nil {
+		q.heard = others > 0 && !echoes
+		if q.heard && h.loop.filling.bytes == nil {
 			h.loop.filling, h.loop.sorting = newBatch(), newBatch()
 		}
 	}
 }
 
-// loopBack copies a frame that a port sends, if it is for the host. It needs the lock sending.
-func (h *Host) loopBack(from *Port, frame []byte) {
+// loopBack copies a frame that a QP sends, if it is for the host. It needs the lock sending.
+func (h *Host) loopBack(from *QP, frame []byte) {
 	l, b := &h.loop, &h.loop.filling
 	if !l.stations.Hear(frame) {
 		return

@@ -42,15 +42,15 @@ func (c *Conn) receiveResponse(a *arrival) {
 			c.notReady(provider.RNRTimer(a.Syndrome &^ kind))
 		}
 	case outOfSequence:
-		c.pair.Counts[queue.CountNAKsReceived]++
+		c.pair.Count(queue.CountNAKsReceived)
 		if c.reach(at); !c.awaitsReceiver && c.acked < c.highest {
 			c.lose()
 		}
 	default:
 		// The responder is in the error state, so what it has not answered is lost.
-		c.pair.Counts[queue.CountNAKsReceived]++
+		c.pair.Count(queue.CountNAKsReceived)
 		c.reach(at)
-		c.pair.Fail(rejection(a.Syndrome))
+		c.pair.Requester().Fail(rejection(a.Syndrome))
 	}
 }
 
@@ -90,8 +90,8 @@ func (c *Conn) advance(to position) {
 	if len(c.fetches) > 0 && c.fetches[0].end <= to {
 		c.fetches = slices.Delete(c.fetches, 0, 1)
 	}
-	seq := c.pair.Completed()
-	for seq != c.pair.Transmitted() && c.span(seq).end <= to {
+	seq := c.pair.Requester().Completed()
+	for seq != c.pair.Requester().Transmitted() && c.span(seq).end <= to {
 		seq++
 	}
 	if c.next < to {
@@ -99,7 +99,7 @@ func (c *Conn) advance(to position) {
 		c.reopen() // the first copies got through
 	}
 	c.progress()
-	c.pair.Complete(seq)
+	c.pair.Requester().Complete(seq)
 }
 
 func (c *Conn) receiveData(a *arrival, at position) {
@@ -108,7 +108,7 @@ func (c *Conn) receiveData(a *arrival, at position) {
 		c.drop(a, queue.DropSequence, "an earlier response was lost")
 		return
 	}
-	w, offset := pair.Oldest(), int(at-c.span(pair.Completed()).first)*c.mtu
+	w, offset := pair.Requester().Request(pair.Requester().Completed()), int(at-c.span(pair.Requester().Completed()).first)*c.mtu
 	data := a.Payload
 	var word [mem.WordSize]byte
 	if a.Opcode == ib.AtomicAck {
@@ -117,10 +117,10 @@ func (c *Conn) receiveData(a *arrival, at position) {
 	}
 	switch want := min(w.Length-offset, c.mtu); {
 	case !w.Op.Fetches() || w.Op.IsAtomic() != (a.Opcode == ib.AtomicAck):
-		pair.Fail(provider.StatusBadResponse, fmt.Sprintf("a %v was answered with an %v", w.Op, a.Opcode))
+		pair.Requester().Fail(provider.StatusBadResponse, fmt.Sprintf("a %v was answered with an %v", w.Op, a.Opcode))
 	case len(data) != want:
-		pair.Fail(provider.StatusBadResponse, fmt.Sprintf("a read response has %d bytes in place of %d: give both QPs the same MTU", len(data), want))
-	case pair.Scatter(offset, data):
+		pair.Requester().Fail(provider.StatusBadResponse, fmt.Sprintf("a read response has %d bytes in place of %d: give both QPs the same MTU", len(data), want))
+	case pair.Requester().Scatter(offset, data):
 		c.advance(at + 1)
 	}
 }

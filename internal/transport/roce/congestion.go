@@ -101,7 +101,7 @@ func (c *Conn) fitToLosses() {
 
 // heedCNP goes below one burst, since a mark, unlike a loss, always means congestion.
 func (c *Conn) heedCNP() {
-	c.pair.Counts[queue.CountCNPsReceived]++
+	c.pair.Count(queue.CountCNPsReceived)
 	c.closed = closure{}
 	c.cut(1)
 }
@@ -140,12 +140,12 @@ func (c *Conn) answerECN(e *endpoint, a *arrival) {
 		return
 	}
 	c.lastCNP = c.now
-	to, qpn := c.path, c.pair.Attr.DestQPN
+	to, qpn := c.path, c.pair.Attr().DestQPN
 	if c.service == ib.UD {
 		to, qpn = path{e, a.burst.Source, a.burst.TrafficClass, defaultHopLimit}, provider.QPN(a.SrcQPN)
 	}
 	to.trafficClass &^= link.ECNMask
 	if c.put(&to, &ib.Packet{Opcode: ib.CNP, BECN: true, DestQPN: uint32(qpn)}) {
-		c.pair.Counts[queue.CountCNPsSent]++
+		c.pair.Count(queue.CountCNPsSent)
 	}
 }

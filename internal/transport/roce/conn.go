@@ -8,7 +8,7 @@ import (
 	"github.com/weft/weft/internal/wire/ib"
 )
 
-// Conn is a pair's queue.Link on the wire, from RTR until ERROR or RESET. Its
+// Conn is a pair's queue.Transport on the wire, from RTR until ERROR or RESET. Its
 // fields are under the lock of its pair.
 type Conn struct {
 	host    *Host
@@ -41,12 +41,12 @@ type path struct {
 
 // Connect puts an RC or UC pair on the wire, with the attributes of its RTR.
 func (h *Host) Connect(pair *queue.Pair, local provider.GID, attr *provider.QPAttr) (*Conn, error) {
-	e, err := h.listen(local, pair.Number)
+	e, err := h.listen(local, pair.Number())
 	if err != nil {
 		return nil, err
 	}
 	service := ib.RC
-	if pair.Type == provider.UC {
+	if pair.Type() == provider.UC {
 		service = ib.UC
 	}
 	c := h.newConn(pair, service, attr.MTU)
@@ -60,7 +60,7 @@ func (h *Host) Connect(pair *queue.Pair, local provider.GID, attr *provider.QPAt
 // It cannot stop once it has sent one.
 func (c *Conn) SendRequests(on bool) {
 	c.passive = !on
-	c.seq = c.pair.Transmitted()
+	c.seq = c.pair.Requester().Transmitted()
 }
 
 func connectedPath(e *endpoint, route *provider.Route) path {
@@ -69,12 +69,12 @@ func connectedPath(e *endpoint, route *provider.Route) path {
 
 // Reroute gives a drained pair other addresses. Its sequence numbers go on.
 func (c *Conn) Reroute(local provider.GID, route *provider.Route) error {
-	e, err := c.host.listen(local, c.pair.Number)
+	e, err := c.host.listen(local, c.pair.Number())
 	if err != nil {
 		return err
 	}
 	c.path = connectedPath(e, route)
-	c.locate(route.Dest, c.pair.Attr.DestQPN)
+	c.locate(route.Dest, c.pair.Attr().DestQPN)
 	return nil
 }
 
@@ -85,7 +85,7 @@ func (h *Host) Listen(pair *queue.Pair, port provider.PortInfo) (*Conn, error) {
 	listens := false
 	for _, gid := range port.GIDs {
 		if gid != (provider.GID{}) {
-			_, err := h.listen(gid, pair.Number)
+			_, err := h.listen(gid, pair.Number())
 			if listens = listens || err == nil; first == nil {
 				first = err
 			}
@@ -101,27 +101,27 @@ func (h *Host) newConn(pair *queue.Pair, service ib.Service, mtu provider.MTU) *
 	c := &Conn{host: h, pair: pair, service: service, mtu: int(mtu), scheduled: Never}
 	c.retryAt, c.pausedUntil, c.ackAt, c.replyAt = Never, Never, Never, Never
 	c.askAt = Never
-	c.seq = pair.Transmitted()
+	c.seq = pair.Requester().Transmitted()
 	c.startWindow()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.conns[pair.Number] = c
+	h.conns[pair.Number()] = c
 	return c
 }
 
-// Transmit implements queue.Link.
+// Transmit implements queue.Transport.
 func (c *Conn) Transmit() {
 	c.now = c.host.Now()
 	c.work()
 }
 
-// Collect implements queue.Link. Acknowledgements come only by Poll.
+// Collect implements queue.Transport. Acknowledgements come only by Poll.
 func (c *Conn) Collect() { c.Transmit() }
 
-// Resume implements queue.Link. The peer tries again by itself.
+// Resume implements queue.Transport. The peer tries again by itself.
 func (c *Conn) Resume() {}
 
-// Halt implements queue.Link.
+// Halt implements queue.Transport.
 func (c *Conn) Halt() {
 	if c.ackDue || c.ackAt != Never {
 		c.ackDue = true
@@ -134,8 +134,8 @@ func (c *Conn) Halt() {
 	h.timers.set(c, Never)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.conns[c.pair.Number] == c { // or its successor is there already
-		delete(h.conns, c.pair.Number)
+	if h.conns[c.pair.Number()] == c { // or its successor is there already
+		delete(h.conns, c.pair.Number())
 	}
 }
 
@@ -171,7 +171,7 @@ func (c *Conn) expire() {
 	}
 	if c.service == ib.UD {
 		c.Flush()
-		c.pair.Transmit() // its link may be shared with another transport
+		c.pair.Requester().Kick() // its link may be shared with another transport
 	} else {
 		c.work()
 	}
@@ -193,10 +193,10 @@ func (c *Conn) receive(e *endpoint, a *arrival) {
 		c.heedCNP()
 		return
 	case a.Opcode.Service() != c.service || !a.known && c.service != ib.RC:
-		c.dropf(a, queue.DropMalformed, func() string { return fmt.Sprintf("a %v QP does not take its opcode", pair.Type) })
+		c.dropf(a, queue.DropMalformed, func() string { return fmt.Sprintf("a %v QP does not take its opcode", pair.Type()) })
 		return
 	}
-	pair.Counts[queue.CountPacketsReceived]++
+	pair.Count(queue.CountPacketsReceived)
 	c.heard = true
 	switch {
 	case c.service == ib.UD:
@@ -213,13 +213,13 @@ func (c *Conn) receive(e *endpoint, a *arrival) {
 
 // dropf counts a packet. It builds the reason only if somebody reads it.
 func (c *Conn) dropf(a *arrival, why queue.Counter, reason func() string) {
-	c.pair.Counts[why]++
+	c.pair.Count(why)
 	if c.host.DropLog != nil {
 		c.host.explain(a, why, reason())
 	}
 }
 
 func (c *Conn) drop(a *arrival, why queue.Counter, reason string) {
-	c.pair.Counts[why]++
+	c.pair.Count(why)
 	c.host.explain(a, why, reason)
 }

@@ -20,7 +20,9 @@ type clues struct {
 }
 
 // packetSize is the payload of the oldest request's packets, or of their responses.
-func (c *Conn) packetSize() int { return min(c.pair.Oldest().Length, c.mtu) }
+func (c *Conn) packetSize() int {
+	return min(c.pair.Requester().Request(c.pair.Requester().Completed()).Length, c.mtu)
+}
 
 // sound tells a path that drops large packets from a peer that has gone.
 func (c *Conn) sound() {
@@ -30,7 +32,7 @@ func (c *Conn) sound() {
 }
 
 func (c *Conn) peerName() string {
-	return fmt.Sprintf("QP %#x at %v", c.pair.Attr.DestQPN, c.path.dest)
+	return fmt.Sprintf("QP %#x at %v", c.pair.Attr().DestQPN, c.path.dest)
 }
 
 func (c *Conn) diagnosis() string {

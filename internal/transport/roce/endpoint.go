@@ -53,7 +53,7 @@ func (e *endpoint) use() {
 		e.used.Store(true)
 	}
 	if !e.active.Load() && !e.active.Swap(true) {
-		e.host.active.Add(1)
+		e.host.Active.Add(1)
 	}
 }
 
@@ -133,7 +133,7 @@ func (e *endpoint) route(a *arrival) {
 	case qpn == ib.ManagementQPN:
 		e.release()
 		e.toManagement(a)
-	case e.held != nil && e.held.pair.Number == qpn:
+	case e.held != nil && e.held.pair.Number() == qpn:
 		e.held.receive(e, a)
 	default:
 		if c := e.host.conn(qpn); c != nil {

@@ -16,23 +16,26 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 )
 
-// Instant is a time on a host's clock. It is above zero.
-type Instant = time.Duration
+// Instant is a time on a host's clock.
+type Instant = clock.Instant
 
 // Never is later than every Instant.
-const Never Instant = 1<<63 - 1
+const Never = clock.Never
 
 // Config holds what a Host needs.
 type Config struct {
 	Network link.Network
 	Now     func() Instant
-	// Wake makes the device's goroutine call Serve. It must not block.
-	Wake    func()
+	// Wake makes the device's goroutine call Receive and Expire. It must not block.
+	Wake func()
+	// Active counts the endpoints that pollers look at.
+	Active  *atomic.Int32
 	DropLog *slog.Logger // may be nil
 	// SharedMemory says whether multicast from an address has come by shared memory
 	// as well, if it bears the mark. It is nil on a device without.
@@ -49,7 +52,6 @@ type Config struct {
 type Host struct {
 	Config
 	endpoints atomic.Pointer[[]*endpoint]
-	active    atomic.Int32 // endpoints that pollers look at
 	timers    timers
 
 	mu      sync.Mutex

@@ -23,14 +23,14 @@ func (h *Host) Join(pair *queue.Pair, local, group provider.GID) error {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.groups[group] = append(slices.Clip(members), pair.Number)
+	h.groups[group] = append(slices.Clip(members), pair.Number())
 	return nil
 }
 
 // Leave undoes Join, if there was one.
 func (h *Host) Leave(pair *queue.Pair, group provider.GID) {
 	was := h.members(group)
-	members := slices.DeleteFunc(slices.Clone(was), func(n provider.QPN) bool { return n == pair.Number })
+	members := slices.DeleteFunc(slices.Clone(was), func(n provider.QPN) bool { return n == pair.Number() })
 	h.mu.Lock()
 	if h.groups[group] = members; len(members) == 0 {
 		delete(h.groups, group)

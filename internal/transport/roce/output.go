@@ -134,17 +134,17 @@ func (c *Conn) send() bool {
 	was := b.packets
 	switch err := b.path.endpoint.socket.Send(&b.Burst); {
 	case err == nil:
-		c.pair.Counts[queue.CountPacketsSent] += uint64(b.packets)
+		c.pair.CountMany(queue.CountPacketsSent, int(b.packets))
 	case errors.Is(err, syscall.EAGAIN):
 		b.packets = (len(b.Data) + b.Segment - 1) / b.Segment
-		c.pair.Counts[queue.CountPacketsSent] += uint64(was - b.packets)
+		c.pair.CountMany(queue.CountPacketsSent, int(was-b.packets))
 		if c.fullSince == 0 || b.packets < was {
 			c.fullSince = c.now
 		}
 		c.pause(c.fullWait())
 		return false
 	default:
-		c.pair.Counts[queue.DropSendFailed] += uint64(b.packets)
+		c.pair.CountMany(queue.DropSendFailed, int(b.packets))
 		c.sendError = err
 	}
 	b.packets, c.fullSince = 0, 0

@@ -6,8 +6,7 @@ import "time"
 // Each look is a system call, which shared memory should not pay for.
 const restTime = 50 * time.Millisecond
 
-// Active reports whether Poll has anything to look at.
-func (h *Host) Active() bool { return h.active.Load() != 0 }
+// This file makes a Host a progress.Source.
 
 // Poll takes packets from the sockets that are in use, for a program that polls,
 // and reports whether there were any.
@@ -20,13 +19,7 @@ func (h *Host) Poll() (worked bool) {
 	return worked
 }
 
-// Serve is Poll for the device's goroutine, and leaves out nothing that is due.
-func (h *Host) Serve() bool {
-	worked := h.Receive()
-	return h.Expire() || worked
-}
-
-// Receive is Serve, without the timers.
+// Receive is Poll for the device's goroutine, and leaves out nothing.
 func (h *Host) Receive() (worked bool) {
 	for _, e := range *h.endpoints.Load() {
 		if e.noticed.Swap(false) || e.active.Load() {
@@ -48,7 +41,7 @@ func (h *Host) Drain() {
 }
 
 // Watch says whether the sockets that are in use should wake the goroutine. The
-// others always do. After Watch(true) the caller must Serve once more.
+// others always do. After Watch(true) the caller must Receive once more.
 func (h *Host) Watch(on bool) {
 	for _, e := range *h.endpoints.Load() {
 		e.watch(on || !e.active.Load())
@@ -65,19 +58,20 @@ func (h *Host) Watched() bool {
 	return false
 }
 
-// Rest takes the sockets that have been idle from the pollers. Only the goroutine
-// calls it, and Watch after it.
-func (h *Host) Rest() {
-	if !h.Active() {
-		return
-	}
-	now := h.Now()
+// Midway is false, since every packet can wake the goroutine.
+func (*Host) Midway() bool { return false }
+
+// Tend takes the sockets that have been idle from the pollers, and says that the timers will
+// soon be run, with no wake-up.
+func (h *Host) Tend(now Instant) Instant {
+	h.timers.alarm.Store(0)
 	for _, e := range *h.endpoints.Load() {
 		if e.used.Swap(false) {
 			e.lastUsed = now
 		} else if now-e.lastUsed > restTime && e.active.Swap(false) {
-			h.active.Add(-1)
+			h.Active.Add(-1)
 			e.noticed.Store(true)
 		}
 	}
+	return Never
 }

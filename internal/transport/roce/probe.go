@@ -14,8 +14,8 @@ type prober struct {
 
 // Probe reports whether a packet has come since it was last called. If none has, it sends a probe.
 func (c *Conn) Probe() bool {
-	received := c.pair.Counts[queue.CountPacketsReceived]
-	if received != c.receivedAtProbe || c.halted || c.pair.Attr.State != provider.StateRTS {
+	received := c.pair.Counted(queue.CountPacketsReceived)
+	if received != c.receivedAtProbe || c.halted || c.pair.Attr().State != provider.StateRTS {
 		c.receivedAtProbe = received
 		return true
 	}
@@ -28,7 +28,7 @@ func (c *Conn) Probe() bool {
 // putProbe queues an empty write with a PSN that the peer has had. A responder acknowledges such
 // a duplicate, and carries nothing out, so neither program sees it.
 func (c *Conn) putProbe() bool {
-	probe := ib.Packet{Opcode: ib.WriteOnly, DestQPN: uint32(c.pair.Attr.DestQPN), PSN: c.psn(c.acked).Add(-1), AckReq: true}
+	probe := ib.Packet{Opcode: ib.WriteOnly, DestQPN: uint32(c.pair.Attr().DestQPN), PSN: c.psn(c.acked).Add(-1), AckReq: true}
 	return c.put(&c.path, &probe)
 }
 

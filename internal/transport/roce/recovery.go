@@ -45,7 +45,7 @@ func (c *Conn) noteSent(first, end position, ackReq bool) {
 		c.asked = max(c.asked, end)
 	}
 	if first < c.highest {
-		c.pair.Counts[queue.CountRetransmits]++
+		c.pair.Count(queue.CountRetransmits)
 		c.trip.timed = 0 // an acknowledgement could be for either copy
 	} else if ackReq && c.trip.timed == 0 {
 		c.trip.timed, c.trip.timedAt = end, c.now
@@ -84,7 +84,7 @@ func (c *Conn) watch() {
 		c.retryAt, c.askAt = Never, Never
 		return
 	}
-	if c.asked <= c.acked && c.next == c.highest && c.pair.Awaited() {
+	if c.asked <= c.acked && c.next == c.highest && c.pair.Requester().Awaited() {
 		c.resend(c.highest - 1) // something has come to wait for it
 	}
 	if c.retryAt == Never && c.timeouts == 0 {
@@ -116,11 +116,11 @@ func (c *Conn) retryWait() time.Duration {
 
 // patience is how long a peer may be silent.
 func (c *Conn) patience() time.Duration {
-	attr := &c.pair.Attr
+	attr := c.pair.Attr()
 	if attr.Timeout == 0 {
 		return Never
 	}
-	return max(attr.Timeout.Duration()*time.Duration(attr.Retries+1), leastPatience, c.host.Patience, c.pair.Stream.Patience)
+	return max(attr.Timeout.Duration()*time.Duration(attr.Retries+1), leastPatience, c.host.Patience, c.pair.Persistence().Patience)
 }
 
 func (c *Conn) timeOut() {
@@ -135,18 +135,18 @@ func (c *Conn) timeOut() {
 	// A timer that is very late shows that this process was stopped, not the peer.
 	c.silence += c.retryIn + min(c.now-c.retryAt, firstRetry)
 	c.retryAt = Never
-	if attr := &c.pair.Attr; attr.Timeout != 0 {
+	if attr := c.pair.Attr(); attr.Timeout != 0 {
 		due := min(int(c.silence/attr.Timeout.Duration()), int(attr.Retries))
-		c.pair.Counts[queue.CountRetries] += uint64(due - c.retries)
+		c.pair.CountMany(queue.CountRetries, int(due-c.retries))
 		c.retries = due
 	}
 	c.timeouts++
 	if c.silence >= c.patience() && !c.mayBeStalled() {
-		c.pair.Stream.TimedOut = true
-		c.pair.Fail(provider.StatusRetryExceeded, c.diagnosis())
+		c.pair.NoteTimeout()
+		c.pair.Requester().Fail(provider.StatusRetryExceeded, c.diagnosis())
 		return
 	}
-	if doubt := c.pair.Stream.Doubt; doubt != nil {
+	if doubt := c.pair.Persistence().Doubt; doubt != nil {
 		if hush := doubt(c.silence); hush > 0 {
 			c.retryAt, c.retryIn = c.now+hush, hush
 			return
@@ -176,11 +176,11 @@ func (c *Conn) resend(at position) int {
 			at = max(f.first, c.acked)
 		}
 	}
-	seq := c.pair.Completed()
+	seq := c.pair.Requester().Completed()
 	for c.span(seq).end <= at {
 		seq++
 	}
-	if c.pair.Refused(seq) {
+	if c.pair.Requester().Refused(seq) {
 		return 0
 	}
 	return c.emit(seq, at, true)
@@ -188,7 +188,7 @@ func (c *Conn) resend(at position) int {
 
 // rewind goes back to the oldest packet that is not acknowledged.
 func (c *Conn) rewind() {
-	c.next, c.seq, c.asked = c.acked, c.pair.Completed(), c.acked
+	c.next, c.seq, c.asked = c.acked, c.pair.Requester().Completed(), c.acked
 }
 
 // lose answers the news that the oldest packet, or its response, was lost.
@@ -205,7 +205,7 @@ func (c *Conn) lose() {
 
 // notReady answers an RNR NAK for the oldest packet.
 func (c *Conn) notReady(timer provider.RNRTimer) {
-	attr := &c.pair.Attr
+	attr := c.pair.Attr()
 	if c.awaitsReceiver {
 		return // for a duplicate
 	}
@@ -213,7 +213,7 @@ func (c *Conn) notReady(timer provider.RNRTimer) {
 	if c.rnrTries++; attr.RNRRetries == provider.RNRForever {
 		wait = max(wait, min(c.rnrWaited/8, mostRNRWait))
 	} else if c.rnrTries > int(attr.RNRRetries) {
-		c.pair.Fail(provider.StatusRNRRetryExceeded, queue.NoReceiveCause(attr.DestQPN, c.path.dest))
+		c.pair.Requester().Fail(provider.StatusRNRRetryExceeded, queue.NoReceiveCause(attr.DestQPN, c.path.dest))
 		return
 	}
 	c.rnrWaited += max(wait, time.Millisecond)

@@ -71,7 +71,7 @@ func (c *Conn) sendReplies() {
 		case verdict != queue.Done && r.duplicate: // the read may be complete, and its region rightly closed
 			c.pending = slices.Delete(c.pending, 0, 1)
 		case verdict != queue.Done:
-			c.expected, c.nak = r.psn, syndromeOf(c.pair.Reject(verdict))
+			c.expected, c.nak = r.psn, syndromeOf(c.pair.Responder().Reject(verdict))
 			c.dropReplies()
 		case !written:
 			turn, gap = 0, c.fullWait()
@@ -99,7 +99,7 @@ func (c *Conn) putReply(r *reply) (written bool, verdict queue.Verdict) {
 	case size == 0:
 		c.commit(packet)
 	default:
-		verdict = c.pair.Fetch(r.source, r.sent, size, func(data []byte) {
+		verdict = c.pair.Responder().Fetch(r.source, r.sent, size, func(data []byte) {
 			c.burst.SealCopy(packet, p.Opcode.HeaderSize(), data, ib.ID(c.burst.packets))
 		})
 		if verdict != queue.Done {

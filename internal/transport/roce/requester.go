@@ -46,7 +46,7 @@ const (
 	denseTime = 200 * time.Microsecond
 )
 
-func (c *Conn) psn(p position) ib.PSN { return ib.PSN(c.pair.Attr.SendPSN).Add(int(p)) }
+func (c *Conn) psn(p position) ib.PSN { return ib.PSN(c.pair.Attr().SendPSN).Add(int(p)) }
 
 func (c *Conn) span(seq queue.Seq) *span { return &c.spans[int(seq)&(len(c.spans)-1)] }
 
@@ -55,11 +55,11 @@ func (c *Conn) packets(bytes int) int { return max(1, (bytes+c.mtu-1)/c.mtu) }
 // sendRequests sends RC and UC packets while the window has room.
 func (c *Conn) sendRequests() {
 	pair := c.pair
-	if state := pair.Attr.State; state != provider.StateRTS && state != provider.StateSQD {
+	if state := pair.Attr().State; state != provider.StateRTS && state != provider.StateSQD {
 		return
 	}
-	if pair.Completed().After(c.seq) { // flushed in SQE, or local
-		c.seq, c.next, c.acked, c.highest = pair.Completed(), c.assigned, c.assigned, c.assigned
+	if pair.Requester().Completed().After(c.seq) { // flushed in SQE, or local
+		c.seq, c.next, c.acked, c.highest = pair.Requester().Completed(), c.assigned, c.assigned, c.assigned
 	}
 	dense, from := c.now-c.lastSent < denseTime, c.next
 	for budget := turnBytes / c.mtu; !c.paused() && (c.room() > 0 || c.topsUp()) && c.current(); budget-- {
@@ -76,7 +76,7 @@ func (c *Conn) sendRequests() {
 		}
 		if c.service == ib.UC {
 			c.acked = c.next
-			pair.Complete(c.seq)
+			pair.Requester().Complete(c.seq)
 			c.pace()
 		}
 	}
@@ -105,19 +105,19 @@ func (c *Conn) topsUp() bool {
 // current reports whether there is a request at c.seq, starting one if need be.
 func (c *Conn) current() bool {
 	pair := c.pair
-	if c.seq != pair.Transmitted() {
-		return !pair.Refused(c.seq)
+	if c.seq != pair.Requester().Transmitted() {
+		return !pair.Requester().Refused(c.seq)
 	}
-	w := pair.Next()
-	if c.seq = pair.Transmitted(); w == nil {
+	w := pair.Requester().Next()
+	if c.seq = pair.Requester().Transmitted(); w == nil {
 		return false
 	}
 	if c.spans == nil {
-		c.spans = make([]span, 1<<bits.Len(uint(pair.SendDepth()-1)))
+		c.spans = make([]span, 1<<bits.Len(uint(pair.Requester().Depth()-1)))
 	}
 	*c.span(c.seq) = span{c.assigned, c.assigned + position(c.packets(w.Length))}
 	c.assigned = c.span(c.seq).end
-	pair.Sent(w)
+	pair.Requester().Sent(w)
 	return true
 }
 
@@ -134,16 +134,16 @@ func (c *Conn) wantsAck(dense bool) bool {
 	if c.next+1 < c.span(c.seq).end {
 		return false
 	}
-	return !dense || c.next < c.highest || 2*unasked >= c.pair.SendDepth() || c.pair.Request(c.seq).Flags&provider.SendSignaled != 0
+	return !dense || c.next < c.highest || 2*unasked >= c.pair.Requester().Depth() || c.pair.Requester().Request(c.seq).Flags&provider.SendSignaled != 0
 }
 
 // emit writes the packet at a position of a request, and returns how many positions
 // it takes, or zero if it cannot go now.
 func (c *Conn) emit(seq queue.Seq, at position, ackReq bool) int {
-	w, s := c.pair.Request(seq), c.span(seq)
+	w, s := c.pair.Requester().Request(seq), c.span(seq)
 	offset := int(at-s.first) * c.mtu
 	p := ib.Packet{
-		DestQPN: uint32(c.pair.Attr.DestQPN), PSN: c.psn(at), AckReq: ackReq,
+		DestQPN: uint32(c.pair.Attr().DestQPN), PSN: c.psn(at), AckReq: ackReq,
 		Addr: w.Addr, Key: uint32(w.RKey), Length: uint32(w.Length), Imm: w.Imm,
 	}
 	n := 1
@@ -193,11 +193,11 @@ func (c *Conn) emitData(to *path, p *ib.Packet, seq queue.Seq, offset, size int)
 		return false
 	}
 	if size >= fusedSize {
-		if region, data := c.pair.Contiguous(seq, offset, size); region != nil && c.fuse(packet, p.Opcode.HeaderSize(), region, data) {
+		if region, data := c.pair.Requester().Contiguous(seq, offset, size); region != nil && c.fuse(packet, p.Opcode.HeaderSize(), region, data) {
 			return true
 		}
 	}
-	if !c.pair.GatherFor(seq, offset, room) {
+	if !c.pair.Requester().Gather(seq, offset, room) {
 		return false
 	}
 	c.commit(packet)
@@ -209,7 +209,7 @@ func (c *Conn) emitData(to *path, p *ib.Packet, seq queue.Seq, offset, size int)
 // is not within one read that it has seen.
 func (c *Conn) emitFetch(p *ib.Packet, w *provider.SendWR, at position, offset int) int {
 	fresh := at >= c.highest
-	if fresh && len(c.fetches) >= int(c.pair.Attr.MaxReadsOut) {
+	if fresh && len(c.fetches) >= int(c.pair.Attr().MaxReadsOut) {
 		return 0
 	}
 	n := 1

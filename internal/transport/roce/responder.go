@@ -67,7 +67,7 @@ func (c *Conn) receiveRequest(a *arrival) {
 }
 
 func (c *Conn) carryOut(a *arrival) {
-	if a.Opcode == ib.SendOnly && !a.Solicited && len(a.Payload) <= c.mtu && c.pair.RespondShort(a.Payload, 0, 0) {
+	if a.Opcode == ib.SendOnly && !a.Solicited && len(a.Payload) <= c.mtu && c.pair.Responder().RespondShort(a.Payload, 0, 0) {
 		c.accept(true)
 		c.owe(a)
 		return
@@ -78,9 +78,9 @@ func (c *Conn) carryOut(a *arrival) {
 	switch {
 	case verdict != queue.Done:
 	case k.Op == provider.OpRead:
-		verdict = c.pair.AdmitRead(k.Target)
+		verdict = c.pair.Responder().AdmitRead(k.Target)
 	default:
-		verdict = c.pair.Respond(&k)
+		verdict = c.pair.Responder().Respond(&k)
 	}
 	if verdict != queue.Done {
 		c.refuse(a, verdict)
@@ -134,21 +134,22 @@ func translate(k *queue.Packet, a *arrival, word *[mem.WordSize]byte) {
 		k.Op = provider.OpRead
 	case a.Opcode.Is(ib.HasIETH):
 		k.Op = provider.OpSendInv
+	case op >= ib.WriteFirst && a.Opcode.Is(ib.HasImm):
+		k.Op = provider.OpWriteImm
 	case op >= ib.WriteFirst:
 		k.Op = provider.OpWrite
-	}
-	if a.Opcode.Is(ib.HasImm) {
-		k.Op++
+	case a.Opcode.Is(ib.HasImm):
+		k.Op = provider.OpSendImm
 	}
 }
 
 // screen rejects a request that the wire's own rules forbid.
 func (c *Conn) screen(a *arrival) queue.Verdict {
 	switch {
-	case !a.known || a.Opcode.Is(ib.HasRETH) && a.Length > queue.MaxMessage:
-		return c.pair.Reject(queue.BadRequest)
+	case !a.known || a.Opcode.Is(ib.HasRETH) && a.Length > provider.MaxMessage:
+		return c.pair.Responder().Reject(queue.BadRequest)
 	case !c.fitsMTU(a):
-		return c.pair.Reject(queue.WrongMTU)
+		return c.pair.Responder().Reject(queue.WrongMTU)
 	}
 	return queue.Done
 }
@@ -160,9 +161,9 @@ func (c *Conn) fitsMTU(a *arrival) bool {
 func (c *Conn) refuse(a *arrival, verdict queue.Verdict) {
 	if verdict == queue.NoReceive {
 		if !c.refused {
-			c.pair.Counts[queue.CountRNRWaits]++
+			c.pair.Count(queue.CountRNRWaits)
 		}
-		c.nak, c.silent, c.refused = ib.KindRNR|ib.Syndrome(c.pair.Attr.RNRTimer), true, true
+		c.nak, c.silent, c.refused = ib.KindRNR|ib.Syndrome(c.pair.Attr().RNRTimer), true, true
 		c.host.explain(a, queue.CountRNRWaits, "no receive is posted")
 		return
 	}
@@ -193,7 +194,7 @@ func (c *Conn) receiveDuplicate(a *arrival) {
 	case !a.known:
 	case a.Opcode == ib.ReadRequest:
 		// A duplicate may be stale, so it must not be able to fail the QP.
-		if a.Length <= queue.MaxMessage && c.packets(int(a.Length)) <= c.expected.Since(a.PSN) && c.pair.MayRead(a.target()) {
+		if a.Length <= provider.MaxMessage && c.packets(int(a.Length)) <= c.expected.Since(a.PSN) && c.pair.Responder().MayRead(a.target()) {
 			c.enqueue(c.readReply(a), true)
 		}
 	case a.Opcode.Is(ib.HasAtomic):
@@ -209,7 +210,7 @@ func (c *Conn) receiveDuplicate(a *arrival) {
 }
 
 func (c *Conn) response(opcode ib.Opcode, psn ib.PSN) ib.Packet {
-	return ib.Packet{Opcode: opcode, DestQPN: uint32(c.pair.Attr.DestQPN), PSN: psn, Syndrome: ib.ACK, MSN: c.messages}
+	return ib.Packet{Opcode: opcode, DestQPN: uint32(c.pair.Attr().DestQPN), PSN: psn, Syndrome: ib.ACK, MSN: c.messages}
 }
 
 // answer sends what is due. Acknowledgements may not pass a response.
@@ -223,7 +224,7 @@ func (c *Conn) answer() {
 	p := c.response(ib.Ack, c.expected.Add(-1))
 	if c.nak != 0 {
 		p.PSN, p.Syndrome = c.expected, c.nak
-		c.pair.Counts[queue.CountNAKsSent]++
+		c.pair.Count(queue.CountNAKsSent)
 	}
 	if c.put(&c.path, &p) {
 		c.ackDue, c.ackAt, c.nak = false, Never, 0

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/wire/ib"
 )
 
@@ -44,7 +45,7 @@ type rig struct {
 	region *mem.Region
 	buffer []byte // the region, and as much on each side of it
 	cq     *queue.CQ
-	pair   *queue.Pair
+	pair   *queue.QP
 
 	inbox   []link.Burst
 	sent    []ib.Packet
@@ -55,14 +56,14 @@ type rig struct {
 func newRig(t testing.TB, typ provider.QPType) *rig {
 	r := &rig{TB: t, now: time.Second, table: mem.NewHeapTable(), buffer: make([]byte, 3*regionSize), cq: queue.NewCQ(1024, nil, func() {})}
 	r.region = must(r.table.Register(1, r.buffer[regionSize:2*regionSize], provider.AccessAll))
-	r.host = NewHost(Config{Network: r, Now: func() Instant { return r.now }, Wake: func() {}})
+	r.host = NewHost(Config{Active: new(atomic.Int32), Network: r, Now: func() Instant { return r.now }, Wake: func() {}})
 	r.pair = r.newPair(typ, 0x11)
 	return r
 }
 
-func (r *rig) newPair(typ provider.QPType, number provider.QPN) *queue.Pair {
+func (r *rig) newPair(typ provider.QPType, number provider.QPN) *queue.QP {
 	config := queue.Config{Type: typ, Number: number, PD: 1, Regions: r.table, SendCQ: r.cq, RecvCQ: r.cq, Raise: func(provider.EventType) {}}
-	pair := queue.NewPair(config, provider.QPConfig{SendDepth: 64, RecvDepth: 64, MaxSendSGE: 1, MaxRecvSGE: 1})
+	pair := queue.NewQP(config, provider.QPConfig{SendDepth: 64, RecvDepth: 64, MaxSendSGE: 1, MaxRecvSGE: 1})
 	attr := provider.QPAttr{
 		State: provider.StateRTS, Access: provider.AccessAll, Route: provider.Route{Dest: there, TrafficClass: 0x68}, DestQPN: 0x22, MTU: testMTU,
 		SendPSN: firstPSN, RecvPSN: firstPSN, MaxReadsIn: 2, MaxReadsOut: 2, Timeout: 16, Retries: 7, RNRRetries: 2, RNRTimer: 20,
@@ -70,9 +71,9 @@ func (r *rig) newPair(typ provider.QPType, number provider.QPN) *queue.Pair {
 	pair.Lock()
 	defer pair.Unlock()
 	if typ == provider.UD {
-		pair.Attach(must(r.host.Listen(pair, provider.PortInfo{MTU: testMTU, GIDs: []provider.GID{here}})))
+		pair.SetTransport(must(r.host.Listen(&pair.Pair, provider.PortInfo{MTU: testMTU, GIDs: []provider.GID{here}})))
 	} else {
-		pair.Attach(must(r.host.Connect(pair, here, &attr)))
+		pair.SetTransport(must(r.host.Connect(&pair.Pair, here, &attr)))
 	}
 	pair.Apply(attr)
 	return pair
@@ -108,7 +109,7 @@ func (r *rig) Receive(deliver func(*link.Burst)) bool {
 
 // encode builds a packet from the peer, whose PSN counts from firstPSN.
 func (r *rig) encode(p ib.Packet) link.Burst {
-	p.PKey, p.DestQPN, p.PSN = ib.DefaultPKey, uint32(r.pair.Number), ib.PSN(firstPSN).Add(int(p.PSN))
+	p.PKey, p.DestQPN, p.PSN = ib.DefaultPKey, uint32(r.pair.Number()), ib.PSN(firstPSN).Add(int(p.PSN))
 	packet := make([]byte, p.Opcode.PacketSize(len(p.Payload)))
 	copy(p.Put(packet, len(p.Payload)), p.Payload)
 	b := link.Burst{Flow: ib.Flow{Source: there, Dest: here, SourcePort: 49152}, Segment: len(packet), Data: packet}
@@ -157,7 +158,7 @@ func (r *rig) take() []ib.Packet {
 }
 
 func (r *rig) sge(length int) provider.SGE {
-	return provider.SGE{Addr: sys.Addr(r.region.Bytes()), Length: uint32(length), Key: r.region.Key()}
+	return provider.SGE{Addr: shared.Addr(r.region.Bytes()), Length: uint32(length), Key: r.region.Key()}
 }
 
 // at returns a one-sided request for the start of the region.

@@ -179,8 +179,8 @@ func TestBadRequestsGetTheirNAK(t *testing.T) {
 			p.Payload = full[:8]
 			c.change(&p)
 			r.hear(p)
-			if r.expect(c.want); r.pair.Attr.State != provider.StateError || bytes.Contains(r.buffer, full[:1]) {
-				t.Errorf("the state is %v, or a byte has changed", r.pair.Attr.State)
+			if r.expect(c.want); r.pair.Attr().State != provider.StateError || bytes.Contains(r.buffer, full[:1]) {
+				t.Errorf("the state is %v, or a byte has changed", r.pair.Attr().State)
 			}
 		})
 	}
@@ -200,7 +200,7 @@ func TestStrayPacketsAreCountedAndUnanswered(t *testing.T) {
 		r.deliver(b)
 		r.expect()
 		r.completed()
-		if counts := r.host.Counts(); counts[why]+r.pair.Counts[why] != 1 {
+		if counts := r.host.Counts(); counts[why]+r.pair.Counted(why) != 1 {
 			t.Errorf("%v was not counted", why)
 		}
 	}
@@ -253,7 +253,7 @@ func FuzzPackets(f *testing.F) {
 		other := r.newPair(provider.RC, 0x7fff11)
 		r.postRecv()
 		requests := 1
-		if r.pair.Type == provider.RC {
+		if r.pair.Type() == provider.RC {
 			for _, op := range []provider.Opcode{provider.OpSend, provider.OpFetchAdd, provider.OpRead} {
 				r.post(op, map[bool]int{true: 8, false: 2 * testMTU}[op.IsAtomic()])
 				requests++
@@ -276,8 +276,8 @@ func FuzzPackets(f *testing.F) {
 		if zeros := make([]byte, regionSize); !bytes.HasPrefix(r.buffer, zeros) || !bytes.HasSuffix(r.buffer, zeros) {
 			t.Error("a byte outside the region has changed")
 		}
-		if r.cq.Pending() != requests || other.Attr.State != provider.StateRTS {
-			t.Errorf("%d completions for %d requests, and the other QP is in %v", r.cq.Pending(), requests, other.Attr.State)
+		if r.cq.Pending() != requests || other.Attr().State != provider.StateRTS {
+			t.Errorf("%d completions for %d requests, and the other QP is in %v", r.cq.Pending(), requests, other.Attr().State)
 		}
 	})
 }

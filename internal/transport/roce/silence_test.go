@@ -103,8 +103,8 @@ func TestPatienceIsAFloorAndRetriesGoOn(t *testing.T) {
 func TestOnlyAPeerThatAnswersSmallPacketsIsBlamedOnTheMTU(t *testing.T) {
 	for _, answers := range []bool{false, true} {
 		r := newRig(t, provider.RC)
-		attr := r.pair.Attr
-		r.host.conn(r.pair.Number).mtu = 4 * testMTU
+		attr := r.pair.Attr()
+		r.host.conn(r.pair.Number()).mtu = 4 * testMTU
 		r.post(provider.OpWrite, 8)
 		r.hear(ack(0, ib.ACK))
 		r.completed(ok)

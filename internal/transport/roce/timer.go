@@ -117,7 +117,7 @@ func (h *Host) Expire() (worked bool) {
 	return worked
 }
 
-// Sleep returns when the goroutine must next Serve. From now on, an earlier timer wakes it.
+// Sleep returns when the goroutine must next call Expire. From now on, an earlier timer wakes it.
 func (h *Host) Sleep() Instant {
 	h.timers.alarm.Store(int64(Never))
 	first := h.timers.first.Load()
@@ -126,6 +126,3 @@ func (h *Host) Sleep() Instant {
 	// earlier than that, has woken the goroutine.
 	return Instant(first)
 }
-
-// Awake says that the timers will soon be run, with no wake-up.
-func (h *Host) Awake() { h.timers.alarm.Store(0) }

@@ -14,11 +14,11 @@ func (c *Conn) receiveUnreliable(a *arrival) {
 	inSequence := a.PSN == c.expected
 	c.expected = a.PSN.Add(1)
 	switch {
-	case !a.Opcode.Is(ib.First) && (!inSequence || !pair.Open()):
-		pair.Abandon()
+	case !a.Opcode.Is(ib.First) && (!inSequence || !pair.Responder().Open()):
+		pair.Responder().Abandon()
 		c.drop(a, queue.DropSequence, "an earlier packet of its message was lost or dropped")
 	case !c.fitsMTU(a):
-		pair.Abandon()
+		pair.Responder().Abandon()
 		c.drop(a, queue.DropBadRequest, queue.WrongMTU.String())
 	default:
 		var k queue.Packet
@@ -30,16 +30,16 @@ func (c *Conn) receiveUnreliable(a *arrival) {
 // respond hands the pair a packet that nobody will send again.
 func (c *Conn) respond(a *arrival, k *queue.Packet) {
 	pair := c.pair
-	rejected := pair.Counts[queue.DropBadRequest]
-	switch verdict := pair.Respond(k); {
+	rejected := pair.Counted(queue.DropBadRequest)
+	switch verdict := pair.Responder().Respond(k); {
 	case verdict == queue.NoReceive:
-		pair.Abandon()
+		pair.Responder().Abandon()
 		c.drop(a, queue.DropNoReceive, "no receive is posted")
 	case c.host.DropLog == nil:
 	case verdict != queue.Done:
 		c.host.explain(a, queue.DropBadRequest, verdict.String()+"; the QP is in the error state")
-	case pair.Counts[queue.DropBadRequest] != rejected:
-		c.host.explain(a, queue.DropBadRequest, pair.Rejection().String())
+	case pair.Counted(queue.DropBadRequest) != rejected:
+		c.host.explain(a, queue.DropBadRequest, pair.Responder().Rejection().String())
 	}
 }
 
@@ -56,17 +56,17 @@ func (c *Conn) receiveDatagram(a *arrival) {
 	k.SrcQPN, k.QKey = provider.QPN(a.SrcQPN), provider.QKey(a.QKey)
 	k.Last, k.Data = false, header[:]
 	k.Rest = len(a.Payload)
-	tooLong := c.pair.Counts[queue.DropTooLong]
+	tooLong := c.pair.Counted(queue.DropTooLong)
 	c.respond(a, &k)
 	switch {
-	case c.pair.Open():
+	case c.pair.Responder().Open():
 		k.First, k.Last = false, true
 		k.Data = a.Payload
 		c.respond(a, &k)
 	case c.host.DropLog == nil:
-	case k.QKey != c.pair.Attr.QKey:
-		c.host.explain(a, queue.DropBadQKey, fmt.Sprintf("its Q_Key is %#x, and the QP's is %#x", k.QKey, c.pair.Attr.QKey))
-	case c.pair.Counts[queue.DropTooLong] != tooLong:
+	case k.QKey != c.pair.Attr().QKey:
+		c.host.explain(a, queue.DropBadQKey, fmt.Sprintf("its Q_Key is %#x, and the QP's is %#x", k.QKey, c.pair.Attr().QKey))
+	case c.pair.Counted(queue.DropTooLong) != tooLong:
 		c.host.explain(a, queue.DropTooLong, fmt.Sprintf("it needs a receive of %d bytes, with its header: post larger buffers", ib.GRHSize+k.Rest))
 	}
 }
@@ -76,9 +76,9 @@ func (c *Conn) sendDatagrams() {
 	if c.host.SharedMemory != nil {
 		return
 	}
-	for w := c.pair.Next(); w != nil && c.Put(w); w = c.pair.Next() {
-		c.pair.Sent(w)
-		c.pair.Complete(c.pair.Transmitted())
+	for w := c.pair.Requester().Next(); w != nil && c.Put(w); w = c.pair.Requester().Next() {
+		c.pair.Requester().Sent(w)
+		c.pair.Requester().Complete(c.pair.Requester().Transmitted())
 	}
 }
 
@@ -91,12 +91,12 @@ func (c *Conn) Put(w *provider.SendWR) bool {
 	h, grh := c.host, w.AH.(queue.Destination).GRH()
 	to := path{h.find(grh.Source), grh.Dest, grh.TrafficClass, grh.HopLimit}
 	if to.endpoint == nil {
-		c.pair.Counts[queue.DropSendFailed]++
+		c.pair.Count(queue.DropSendFailed)
 		return true
 	}
 	p := ib.Packet{
 		Opcode: dataOpcode(w.Op, true, true).In(ib.UD), Solicited: w.Flags&provider.SendSolicited != 0,
-		DestQPN: uint32(w.QPN), PSN: c.psn(c.next), QKey: uint32(w.QKey), SrcQPN: uint32(c.pair.Number), Imm: w.Imm,
+		DestQPN: uint32(w.QPN), PSN: c.psn(c.next), QKey: uint32(w.QKey), SrcQPN: uint32(c.pair.Number()), Imm: w.Imm,
 	}
 	if to.dest.Addr().IsMulticast() {
 		if mark := h.marked(p.SrcQPN); h.SharedMemory != nil {
@@ -106,7 +106,7 @@ func (c *Conn) Put(w *provider.SendWR) bool {
 		}
 	}
 	c.now = h.Now()
-	if !c.emitData(&to, &p, c.pair.Transmitted(), 0, w.Length) {
+	if !c.emitData(&to, &p, c.pair.Requester().Transmitted(), 0, w.Length) {
 		return false
 	}
 	c.next++

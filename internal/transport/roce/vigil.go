@@ -65,7 +65,7 @@ type vigil struct {
 
 func (c *Conn) locate(dest provider.GID, qpn provider.QPN) {
 	c.location = Elsewhere
-	if owners := c.host.Owners; owners != nil && c.pair.Type == provider.RC {
+	if owners := c.host.Owners; owners != nil && c.pair.Type() == provider.RC {
 		c.location = owners.Locate(c.path.endpoint.address, dest, qpn)
 	}
 }
@@ -73,7 +73,7 @@ func (c *Conn) locate(dest provider.GID, qpn provider.QPN) {
 func (c *Conn) askAfterOwner() {
 	was := c.owner
 	c.late = c.late || c.now-c.askAt > askEvery
-	c.owner = c.host.Owners.Ask(c.pair.Attr.DestQPN)
+	c.owner = c.host.Owners.Ask(c.pair.Attr().DestQPN)
 	c.askAt, c.stalled = c.now+askEvery, false
 	switch {
 	case c.owner.Absent && c.location == InWeft:
@@ -90,7 +90,7 @@ func (c *Conn) askAfterOwner() {
 	}
 	if c.hasGone() {
 		c.askAt, c.retryAt = Never, Never
-		c.pair.Fail(provider.StatusRetryExceeded, fmt.Sprintf("no process on this host has %s: it has died, or has closed its device", c.peerName()))
+		c.pair.Requester().Fail(provider.StatusRetryExceeded, fmt.Sprintf("no process on this host has %s: it has died, or has closed its device", c.peerName()))
 	}
 }
 

@@ -12,13 +12,13 @@ import (
 // inConn is the responder's end of a connection.
 type inConn struct {
 	conn
-	lanes map[laneIndex]admission // under scan
+	lanes map[laneIndex]admission // These are under scan.
 }
 
 // admission is the last generation of a lane index that was dealt with.
 type admission struct {
 	gen  generation
-	lane *inLane // nil if it was refused for good, or has ended
+	lane *inLane // This is nil if it was refused for good, or has ended.
 }
 
 func (n *Node) accepted(socket sys.FD) {
@@ -49,10 +49,10 @@ func (c *inConn) hear(message []byte, files []sys.FD) bool {
 		err = unsound
 	}
 	if err == nil {
-		c.greet(greeting{Kind: welcome}) // the dialer can do without
+		c.greet(greeting{Kind: welcome}) // The dialer can do without it.
 		return true
 	}
-	if len(message) > 1 { // or the dialer only wants to know that this process runs
+	if len(message) > 1 { // Otherwise the dialer only wants to know that this process runs.
 		c.node.count(queue.DropRefusedPeer, 1)
 	}
 	why, _ := errors.AsType[obstacle](err)
@@ -102,8 +102,9 @@ func (c *inConn) answer(i laneIndex) {
 	}
 	known := c.lanes[i]
 	if known.lane != nil {
-		if known.lane.poll(); known.lane.ended() {
-			known.lane = nil // or it would keep a closed QP's queues until the index is used again
+		known.lane.poll()
+		if known.lane.ended() {
+			known.lane = nil // It would keep a closed QP's queues until the index is used again.
 			c.lanes[i] = known
 		}
 	}
@@ -122,34 +123,30 @@ func (c *inConn) admit(i laneIndex, gen generation) {
 		c.refuse(i, gen, corrupt, true)
 		return
 	}
-	n.mu.Lock()
-	port := n.ports[o.dst]
-	n.mu.Unlock()
-
-	why := noSuchQP
-	if port != nil {
-		port.pair.Lock()
-		defer port.pair.Unlock()
-		why = port.admits(&o)
+	q, why := n.find(o.dst), noSuchQP
+	if q != nil {
+		q.pair.Lock()
+		defer q.pair.Unlock()
+		why = q.admits(&o)
 	}
 	reliable := o.qpType == uint32(provider.RC)
 	switch {
 	case reliable && h.closed.Load() == gen:
-		c.refuse(i, gen, halted, true) // its requester has given up
+		c.refuse(i, gen, halted, true) // Its requester has given up.
 	case why == wireOnly:
 		c.refuse(i, gen, why, true)
 	case why != 0:
 		n.count(queue.DropNotReady, 1)
 		c.refuse(i, gen, why, !reliable)
 	default:
-		l := port.attach(c, i, gen, &o)
+		l := q.attach(c, i, gen, &o)
 		c.lanes[i] = admission{gen, l}
 		l.serve()
 	}
 }
 
 // refuse turns a lane down: for good, or until its requester rings again.
-func (c *inConn) refuse(i laneIndex, gen generation, why refusal, forGood bool) {
+func (c *inConn) refuse(i laneIndex, gen generation, why verdict, forGood bool) {
 	h := c.segment.header(i)
 	h.verdict.Store(uint32(why))
 	if forGood {
@@ -173,31 +170,31 @@ func (c *inConn) dropLanes() {
 	}
 	for _, known := range c.lanes {
 		if known.lane != nil {
-			known.lane.poll() // ends it, since the connection is dead
+			known.lane.poll() // That ends it, since the connection is dead.
 		}
 	}
 }
 
-// admits gives the reason, if any, for which the port cannot serve a lane.
-func (p *Port) admits(o *offer) refusal {
-	pair := p.pair
-	switch attr := &pair.Attr; {
-	case o.qpType != uint32(pair.Type):
+// admits gives the reason, if any, for which the QP cannot serve a lane.
+func (q *QP) admits(o *offer) verdict {
+	pair := q.pair
+	switch attr := pair.Attr(); {
+	case o.qpType != uint32(pair.Type()):
 		return otherType
 	case !pair.Receiving():
 		return notReady
-	case pair.Type == provider.UD && p.takes(o.dstGID):
+	case pair.Type() == provider.UD && q.takes(o.dstGID):
 		return 0
-	case !p.connected, o.src != attr.DestQPN, o.srcGID != attr.Route.Dest, o.dstGID != p.gid:
+	case !q.connected, o.src != attr.DestQPN, o.srcGID != attr.Route.Dest, o.dstGID != q.gid:
 		return otherPeer
-	case p.onWire:
+	case q.onWire:
 		return wireOnly
-	case pair.Type == provider.RC && o.psn != attr.RecvPSN:
+	case pair.Type() == provider.RC && o.psn != attr.RecvPSN:
 		return otherPSN
 	}
 	// A connected QP has one lane, and the old one's packets come first.
-	if len(p.in) > 0 {
-		p.in[0].drain()
+	if len(q.in) > 0 {
+		q.in[0].drain()
 	}
 	if !pair.Receiving() {
 		return notReady

@@ -37,9 +37,9 @@ type block struct {
 	node   *Node
 	id     blockID
 	socket sys.FD
-	marker *block // has the socket with the wire name, if the node refuses
+	marker *block // This has the socket with the wire name, if the node refuses.
 	used   int
-	next   uint32 // numbers go round, so that a stale one is reused late
+	next   uint32 // Numbers go round, so that a stale one is reused late.
 }
 
 // takeNumber takes the wanted number, or with zero any. The caller holds n.mu.
@@ -54,14 +54,14 @@ func (n *Node) takeNumber(want provider.QPN) (provider.QPN, *block, error) {
 	}
 	for {
 		b.next++
-		if qpn := provider.QPN(uint32(b.id)*blockSize + b.next%blockSize); n.ports[qpn] == nil {
+		if qpn := provider.QPN(uint32(b.id)*blockSize + b.next%blockSize); n.qps[qpn] == nil {
 			return qpn, b, nil
 		}
 	}
 }
 
 func (n *Node) blockFor(want provider.QPN) (*block, error) {
-	if err := provider.CheckNumber(want, n.ports[want] != nil); err != nil {
+	if err := provider.CheckNumber(want, n.qps[want] != nil); err != nil {
 		return nil, err
 	}
 	if i := slices.IndexFunc(n.blocks, func(b *block) bool { return b.id == blockOf(want) }); i >= 0 {
@@ -92,7 +92,8 @@ func (n *Node) blockWithRoom() (*block, error) {
 func (n *Node) claim(id blockID) (*block, error) {
 	b, err := n.listen(id, id.name())
 	if err == nil && n.Refuse {
-		if b.marker, err = n.listen(id, id.wireName()); err != nil {
+		b.marker, err = n.listen(id, id.wireName())
+		if err != nil {
 			b.close()
 		}
 	}
@@ -150,3 +151,11 @@ func (b *block) close() {
 		b.marker.close()
 	}
 }
+
+// OwnerName returns the abstract socket on which the owner of a QP number listens. While
+// the owner runs, it answers or closes a connection that sends what is no greeting.
+func OwnerName(qpn provider.QPN) string { return blockOf(qpn).name() }
+
+// IsDrawn reports whether a QP number is among those that devices draw at random, so that
+// nobody can know it before it has an owner.
+func IsDrawn(qpn provider.QPN) bool { return blockOf(qpn) >= firstRandomBlock }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -16,13 +17,13 @@ type conn struct {
 	role    role
 	socket  sys.FD
 	group   int
-	unsent  []byte                  // its own greeting
-	greeted atomic.Bool             // that has left
-	heard   bool                    // the peer's has come; the poller's goroutine has this
-	peer    atomic.Pointer[contact] // nil until then, or for good if its files could not be used
+	unsent  []byte                  // This is its own greeting.
+	greeted atomic.Bool             // Its greeting has left.
+	heard   bool                    // The peer's has come. This belongs to the poller's goroutine.
+	peer    atomic.Pointer[contact] // This is nil until then, or for good if the peer's files are of no use.
 	dead    atomic.Bool
 
-	scan         sync.Mutex // held while answering the doorbell
+	scan         sync.Mutex // This is held while the doorbell is answered.
 	segment      segment
 	mine, theirs *doorbell
 }
@@ -65,7 +66,7 @@ func (c *conn) readable() {
 		c.close()
 		return
 	}
-	c.answerBell() // a peer without our bell rings only the segment's
+	c.answerBell() // A peer without our bell rings only the segment's.
 }
 
 // readGreeting reports whether the connection is still good.
@@ -94,14 +95,14 @@ func (c *conn) answerBell() {
 // notify tells the peer that a lane has changed, with the doorbell unless hot
 // says that the peer polls the lane. A nil hot always rings.
 func (c *conn) notify(i laneIndex, hot *atomic.Bool) {
-	sys.Fence() // the peer clears hot, or falls asleep, and then looks once more
+	shared.Fence() // The peer clears hot, or falls asleep, and then looks once more.
 	if hot == nil || !hot.Load() {
 		c.theirs.ring(i)
 		hot = nil
 	}
 	p := c.peer.Load()
 	if p == nil {
-		if c.greeted.Load() { // a hello must be the first message
+		if c.greeted.Load() { // A hello must be the first message.
 			c.kick()
 		}
 		return
@@ -150,18 +151,18 @@ func (c *conn) close() {
 }
 
 // lane is what the two ends of a lane have in common. Only pollers' peeks happen
-// without the lock of the port's pair.
+// without the lock of the QP's pair.
 type lane struct {
 	header  *laneHeader
 	slots   []slot
-	port    *Port
+	qp      *QP
 	index   laneIndex
 	gen     generation
 	payload []byte
 
-	hot    int  // one more than its place in a hotSet, or zero
-	active bool // since the last tick
-	gone   bool // detached from its port and connection
+	hot    int  // This is one more than its place in a hotSet, or zero.
+	active bool // It has had traffic since the last tick.
+	gone   bool // It is detached from its QP and its connection.
 }
 
 func (l *lane) slot(seq uint32) *slot { return &l.slots[int(seq)&(len(l.slots)-1)] }

@@ -12,17 +12,17 @@ import (
 )
 
 // A connected QP that cannot have a lane takes the wire, whatever the reason, and tells its peer by a
-// notice. A requester moves only while the responder has seen none of its requests, and a port on the
+// notice. A requester moves only while the responder has seen none of its requests, and a QP on the
 // wire refuses new lanes. So the two agree, unless one direction was already at work: that one stays.
 
-// Detour opens the wire for a port's pair, or returns it again. With requests unset it only answers the
+// Detour opens the wire for a QP's pair, or returns it again. With requests unset it only answers the
 // peer's. It runs under the pair's lock.
-type Detour func(source provider.GID, attr *provider.QPAttr, requests bool) (queue.Link, error)
+type Detour func(source provider.GID, attr *provider.QPAttr, requests bool) (queue.Transport, error)
 
-// detour is a connected port's use of the wire.
+// detour is a connected QP's use of the wire.
 type detour struct {
-	wire      queue.Link // nil until either direction needs it
-	onWire    bool       // the port's own requests take it
+	wire      queue.Transport // This is nil until either direction needs it.
+	onWire    bool            // The QP's own requests take it.
 	noticeDue bool
 
 	// A peer that is reset forgets a notice, or remembers one too long. So the notice is repeated,
@@ -43,91 +43,90 @@ func isNoLane(err error) bool {
 	return is
 }
 
-// errPeerOnWire is the reason of a port that follows its peer.
+// errPeerOnWire is the reason of a QP that follows its peer.
 var errPeerOnWire = noLane{errors.New("its QP has taken the wire")}
 
-// takeWire moves the port's own requests to the wire.
-func (p *Port) takeWire(attr *provider.QPAttr, why error) error {
-	if p.out != nil {
-		p.detach(p.out)
-	}
-	p.pair.Rewind(fmt.Sprintf("shared memory could not be had with the peer: %v", why))
-	wire, err := p.Detour(p.gid, attr, true)
+// takeWire moves the QP's own requests to the wire.
+func (q *QP) takeWire(attr *provider.QPAttr, why error) error {
+	q.detach(q.out)
+	q.requester.Rewind(fmt.Sprintf("shared memory could not be had with the peer: %v", why))
+	wire, err := q.Detour(q.gid, attr, true)
 	if err != nil {
 		return fmt.Errorf("shared memory cannot be had with the peer (%v), and neither can the wire: %w", why, err)
 	}
-	p.detour = detour{wire: wire, onWire: true, noticeDue: why != errPeerOnWire, first: p.pair.Completed(), repeatAt: firstRepeat}
-	p.sendNotice(attr.DestQPN)
+	q.detour = detour{wire: wire, onWire: true, noticeDue: why != errPeerOnWire, first: q.requester.Completed(), repeatAt: firstRepeat}
+	q.sendNotice(attr.DestQPN)
 	return nil
 }
 
-// fallBack is takeWire for a port past Connect.
-func (p *Port) fallBack(why error) {
-	if err := p.takeWire(&p.pair.Attr, why); err != nil {
-		p.doom(err)
+// fallBack is takeWire for a QP past Connect.
+func (q *QP) fallBack(why error) {
+	if err := q.takeWire(q.pair.Attr(), why); err != nil {
+		q.losePeer(err)
 	}
 }
 
 // sendNotice holds a descriptor only for a moment, since those may be what is lacking.
-func (p *Port) sendNotice(to provider.QPN) {
-	if !p.noticeDue {
+func (q *QP) sendNotice(to provider.QPN) {
+	if !q.noticeDue {
 		return
 	}
 	socket, err := sys.Dial(blockOf(to).name())
 	if err == nil {
-		err = socket.Send(greeting{Kind: notice, Src: p.pair.Number, Dst: to}.encode())
+		err = socket.Send(greeting{Kind: notice, Src: q.pair.Number(), Dst: to}.encode())
 		socket.Close()
 	}
-	p.noticeDue = err != nil && !errors.Is(err, syscall.EPIPE) // which is the answer of a peer that uses only the wire
+	q.noticeDue = err != nil && !errors.Is(err, syscall.EPIPE) // That is the answer of a peer that uses only the wire.
 }
 
 // transmitOnWire is Transmit, after takeWire.
-func (p *Port) transmitOnWire() {
-	p.wire.Transmit()
-	if p.noticeDue || p.awaitsFirstAnswer() {
-		p.keepTime()
+func (q *QP) transmitOnWire() {
+	q.wire.Transmit()
+	if q.noticeDue || q.awaitsFirstAnswer() {
+		q.keepTime()
 	}
 }
 
-func (p *Port) awaitsFirstAnswer() bool { return p.pair.Busy() && p.pair.Completed() == p.first }
-
-// tickOnWire reports whether the port needs more ticks.
-func (p *Port) tickOnWire(elapsed time.Duration) (again bool) {
-	if p.awaitsFirstAnswer() {
-		p.unanswered += elapsed
-	}
-	if p.unanswered >= p.repeatAt {
-		p.noticeDue = true
-		p.repeatAt *= 2
-	}
-	p.sendNotice(p.pair.Attr.DestQPN)
-	return p.awaitsFirstAnswer() || p.noticeDue && p.pair.Busy()
+func (q *QP) awaitsFirstAnswer() bool {
+	return q.requester.Busy() && q.requester.Completed() == q.first
 }
 
-// heedNotice prepares a port for requests that come by the wire.
+// tickOnWire reports whether the QP needs more ticks.
+func (q *QP) tickOnWire(elapsed time.Duration) (again bool) {
+	if q.awaitsFirstAnswer() {
+		q.unanswered += elapsed
+	}
+	if q.unanswered >= q.repeatAt {
+		q.noticeDue = true
+		q.repeatAt *= 2
+	}
+	q.sendNotice(q.pair.Attr().DestQPN)
+	return q.awaitsFirstAnswer() || q.noticeDue && q.requester.Busy()
+}
+
+// heedNotice prepares a QP for requests that come by the wire.
 func (n *Node) heedNotice(g greeting) {
-	n.mu.Lock()
-	p := n.ports[g.Dst]
-	n.mu.Unlock()
-	if p == nil {
+	q := n.find(g.Dst)
+	if q == nil {
 		return
 	}
-	pair := p.pair
+	pair := q.pair
 	pair.Lock()
 	defer pair.Unlock()
 	var err error
 	switch {
-	case !p.connected:
-		p.noticeFrom = g.Src
-	case p.wire != nil || g.Src != pair.Attr.DestQPN:
-	case !p.doomed && (p.out == nil || p.out.sent == nil):
-		if err = p.takeWire(&pair.Attr, errPeerOnWire); err == nil {
-			p.Transmit()
+	case !q.connected:
+		q.noticeFrom = g.Src
+	case q.wire != nil || g.Src != pair.Attr().DestQPN:
+	case !q.peerLost && !q.out.wasOpened():
+		err = q.takeWire(pair.Attr(), errPeerOnWire)
+		if err == nil {
+			q.Transmit()
 		}
 	default:
-		p.wire, err = p.Detour(p.gid, &pair.Attr, false)
+		q.wire, err = q.Detour(q.gid, pair.Attr(), false)
 	}
 	if err != nil {
-		pair.Break(fmt.Sprintf("%v cannot share memory with this process: %v", p.peer(), err))
+		pair.Break(fmt.Sprintf("%v cannot share memory with this process: %v", q.peer(), err))
 	}
 }

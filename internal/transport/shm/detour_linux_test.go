@@ -35,12 +35,12 @@ func TestDialerWithoutDescriptorsBringsItsPeerToTheWire(t *testing.T) {
 	for _, peerIsFirst := range []bool{true, false} {
 		a, b := newEnd(t), newEnd(t)
 		if peerIsFirst {
-			b.connect(a.pair.Number)
+			b.connect(a.pair.Number())
 		}
-		withFewDescriptors(t, 4, func() { a.connect(b.pair.Number) })
+		withFewDescriptors(t, 4, func() { a.connect(b.pair.Number()) })
 		step(a, b)
 		if !peerIsFirst {
-			b.connect(a.pair.Number)
+			b.connect(a.pair.Number())
 		}
 		wantOnWire(t, a, b)
 	}
@@ -49,17 +49,17 @@ func TestDialerWithoutDescriptorsBringsItsPeerToTheWire(t *testing.T) {
 func TestRefusedRequestsAreSentAgainOnTheWire(t *testing.T) {
 	for _, left := range []uint64{4, 0} {
 		a, b := newEnd(t), newEnd(t)
-		a.connect(b.pair.Number)
+		a.connect(b.pair.Number())
 		a.post(provider.OpSend, sge(a.region, 8), b.region)
 		a.post(provider.OpRead, sge(a.region, 100), b.region)
 		withFewDescriptors(t, left, func() { step(b) })
 		step(a, b)
-		b.connect(a.pair.Number)
+		b.connect(a.pair.Number())
 		wantOnWire(t, a, b)
 		if want := []provider.Opcode{provider.OpSend, provider.OpRead}; !slices.Equal(a.wire.taken, want) {
 			t.Errorf("the wire has taken %v", a.wire.taken)
 		}
-		a.locked(func() { a.pair.Fail(provider.StatusRetryExceeded, "no answer") })
+		a.locked(func() { a.pair.Requester().Fail(provider.StatusRetryExceeded, "no answer") })
 		if cause := *a.await(t, 2)[0].Cause; !strings.Contains(cause, "ulimit -n") {
 			t.Errorf("a later failure has the cause %q", cause)
 		}
@@ -88,10 +88,10 @@ func TestDirectionAtWorkStays(t *testing.T) {
 
 func TestSilentPeerIsWaitedFor(t *testing.T) {
 	a, b := newEnd(t), newEnd(t)
-	a.connect(b.pair.Number)
+	a.connect(b.pair.Number())
 	a.post(provider.OpWrite, sge(a.region, 8), b.region)
 	step(b) // which refuses, not being ready; and then it is, and is stopped
-	b.connect(a.pair.Number)
+	b.connect(a.pair.Number())
 	for range 60 * stallTime / longestTick {
 		step(a)
 	}
@@ -111,8 +111,8 @@ func TestClosedConnectionGivesBackItsSegment(t *testing.T) {
 	before := held()
 	t.Run("a peer's life", func(t *testing.T) {
 		b := newEnd(t)
-		a.connect(b.pair.Number)
-		b.connect(a.pair.Number)
+		a.connect(b.pair.Number())
+		b.connect(a.pair.Number())
 		a.post(provider.OpWrite, sge(a.region, regionSize), b.region)
 		a.await(t, 1, b)
 	})
@@ -140,23 +140,23 @@ func TestLanesDoNotOverlap(t *testing.T) {
 // A QP that only receives has nothing but a notice to tell it of the wire.
 func TestNoticeOutlastsAReset(t *testing.T) {
 	reset := func(e *end) {
-		e.locked(func() { e.pair.Apply(provider.QPAttr{State: provider.StateReset}) })
+		e.locked(func() { e.own.Apply(provider.QPAttr{State: provider.StateReset}) })
 		e.wire = nil
 	}
 	for name, reconnect := range map[string]func(a, b *end){
 		"it reached the former connection": func(a, b *end) {
-			b.connect(a.pair.Number)
-			withFewDescriptors(t, 4, func() { a.connect(b.pair.Number) })
+			b.connect(a.pair.Number())
+			withFewDescriptors(t, 4, func() { a.connect(b.pair.Number()) })
 			step(a, b)
 			reset(b)
-			b.connect(a.pair.Number)
+			b.connect(a.pair.Number())
 		},
 		"it came from the former connection": func(a, b *end) {
-			withFewDescriptors(t, 4, func() { b.connect(a.pair.Number) })
+			withFewDescriptors(t, 4, func() { b.connect(a.pair.Number()) })
 			step(a, b)
 			reset(b)
-			b.connect(a.pair.Number)
-			a.connect(b.pair.Number)
+			b.connect(a.pair.Number())
+			a.connect(b.pair.Number())
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -16,12 +16,12 @@ import (
 type outConn struct {
 	conn
 	block   blockID
-	refusal error // why the connection could not be made
+	refusal error // This says why the connection could not be made.
 
 	mu      sync.Mutex
-	lanes   []*outLane         // by index; nil where unused
-	gens    []generation       // by index
-	closing map[laneIndex]bool // closed, and free once the responder has ended them
+	lanes   []*outLane         // These go by index, and are nil where unused.
+	gens    []generation       // These go by index too.
+	closing map[laneIndex]bool // These are free once the responder has ended them.
 	free    []laneIndex
 }
 
@@ -33,19 +33,19 @@ var errBacklog = errors.New("its process has too many connections that it has no
 // errOnWire says that a QP's owner does not share memory with this process, and knows it.
 var errOnWire = noLane{wireByChoice}
 
-// reserve gives a port a lane towards a QP. It touches no shared memory, and does
+// reserve gives a QP a lane towards a QP. It touches no shared memory, and does
 // not wait for the peer.
-func (n *Node) reserve(p *Port, to destination) (*outLane, error) {
+func (n *Node) reserve(q *QP, to destination) (*outLane, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if why := n.refusing[blockOf(to.qpn)]; why != nil && !p.reliable {
+	if why := n.refusing[blockOf(to.qpn)]; why != nil && !q.reliable {
 		return nil, why
 	}
 	for _, c := range n.dialed[blockOf(to.qpn)] {
 		// A connection whose end has not been noticed yet must not get new lanes:
 		// the block may have a new owner.
 		if !c.dead.Load() && !c.socket.HungUp() {
-			if l := c.reserve(p, to); l != nil {
+			if l := c.reserve(q, to); l != nil {
 				return l, nil
 			}
 		}
@@ -54,7 +54,7 @@ func (n *Node) reserve(p *Port, to destination) (*outLane, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.reserve(p, to), nil
+	return c.reserve(q, to), nil
 }
 
 func (n *Node) dial(id blockID) (*outConn, error) {
@@ -76,23 +76,24 @@ func (n *Node) dial(id blockID) (*outConn, error) {
 	}
 	c := &outConn{conn: conn{node: n, socket: socket}, block: id, closing: map[laneIndex]bool{}}
 	c.role = c
-	if err = c.open(); err != nil {
+	if err := c.open(); err != nil {
 		c.segment.close(true)
 		socket.Close()
 		return nil, noLane{err}
 	}
 	n.dialed[id] = append(n.dialed[id], c)
-	c.greet(greeting{Kind: hello, Segment: uint64(c.segment.offset)}) // if this fails, the peer has hung up
+	c.greet(greeting{Kind: hello, Segment: uint64(c.segment.offset)}) // If this fails, the peer has hung up.
 	return c, nil
 }
 
 func (c *outConn) open() (err error) {
 	n := c.node
-	if c.socket.NearLimit() { // the rest are for the program, and for the wire
+	if c.socket.NearLimit() { // The rest are for the program, and for the wire.
 		return errors.New("this process is short of descriptors: raise ulimit -n")
 	}
 	c.segment.file = n.files[0]
-	if c.segment.offset, err = n.Regions.SetAside(segmentSize); err != nil {
+	c.segment.offset, err = n.Regions.SetAside(segmentSize)
+	if err != nil {
 		return err
 	}
 	if err := c.segment.reach(0); err != nil {
@@ -109,7 +110,7 @@ func (c *outConn) jammed() {
 	}
 }
 
-func (c *outConn) reserve(p *Port, to destination) *outLane {
+func (c *outConn) reserve(q *QP, to destination) *outLane {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	i := laneIndex(len(c.lanes))
@@ -121,7 +122,7 @@ func (c *outConn) reserve(p *Port, to destination) *outLane {
 		return nil
 	}
 	c.gens[i] = max(c.gens[i]+1, 1)
-	c.lanes[i] = &outLane{lane: lane{port: p, index: i, gen: c.gens[i]}, conn: c, to: to}
+	c.lanes[i] = &outLane{lane: lane{qp: q, index: i, gen: c.gens[i]}, conn: c, to: to}
 	return c.lanes[i]
 }
 
@@ -145,7 +146,7 @@ func (c *outConn) fill(l *outLane) error {
 	if err := c.segment.reach(l.index); err != nil {
 		return noLane{err}
 	}
-	c.segment.fill(&l.lane, l.port.slots)
+	c.segment.fill(&l.lane, l.qp.slots)
 	return nil
 }
 
@@ -159,7 +160,7 @@ func (c *outConn) release(l *outLane) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lanes[l.index] = nil
-	if l.sent == nil {
+	if !l.wasOpened() {
 		c.free = append(c.free, l.index)
 	} else {
 		c.closing[l.index] = true
@@ -168,14 +169,14 @@ func (c *outConn) release(l *outLane) {
 }
 
 func (c *outConn) hear(message []byte, files []sys.FD) bool {
-	if len(message) == 1 { // a wake-up, while the welcome waits for its turn
+	if len(message) == 1 { // This is a wake-up, while the welcome waits for its turn.
 		closeAll(files)
 		return true
 	}
 	c.heard = true
 	g, err := parseGreeting(message)
 	if err == nil && g.Kind == welcome {
-		p, _ := c.node.meet(g, files) // without them the lanes work all the same, only slower
+		p, _ := c.node.meet(g, files) // Without them the lanes work all the same, only slower.
 		c.peer.Store(p)
 		return true
 	}
@@ -204,7 +205,8 @@ func (c *outConn) answer(i laneIndex) {
 func (c *outConn) dropLanes() {
 	n := c.node
 	n.mu.Lock()
-	if n.dialed[c.block] = slices.DeleteFunc(n.dialed[c.block], func(o *outConn) bool { return o == c }); len(n.dialed[c.block]) == 0 {
+	n.dialed[c.block] = slices.DeleteFunc(n.dialed[c.block], func(o *outConn) bool { return o == c })
+	if len(n.dialed[c.block]) == 0 {
 		delete(n.dialed, c.block)
 	}
 	if isNoLane(c.refusal) {
@@ -212,7 +214,7 @@ func (c *outConn) dropLanes() {
 	} else if c.heard {
 		delete(n.refusing, c.block)
 	}
-	used := len(c.gens) // which changes only under the node's lock
+	used := len(c.gens) // That changes only under the node's lock.
 	n.mu.Unlock()
 
 	cause, died := c.refusal, false
@@ -227,11 +229,11 @@ func (c *outConn) dropLanes() {
 	}
 	for i := range laneIndex(used) {
 		if l := c.laneAt(i); l != nil {
-			l.port.pair.Lock()
+			l.qp.pair.Lock()
 			if !l.gone {
-				l.port.lose(l, cause, died)
+				l.qp.lose(l, cause, died)
 			}
-			l.port.pair.Unlock()
+			l.qp.pair.Unlock()
 		}
 	}
 }

@@ -5,40 +5,114 @@ import (
 
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
-// tryDirect carries out a piece of a one-sided request with the requester's own
-// loads and stores. It is only a shortcut: whatever fails a check goes through
-// the ring, from its start, and the responder decides.
+// In direct access a requester carries out a one-sided request with its own loads and stores:
+//
+//	beginAccess   marks the lane, and then checks the responder's life and its QP's rights
+//	find          checks the key
+//	touch         copies
+//	endAccess     clears the mark
+//
+// A responder withdraws a right and then reads the mark, so one of the two sees the other. Direct
+// access is only a shortcut: whatever fails a check goes through the ring, and the responder decides.
+
+// beginAccess reports whether the access may go on. Either way endAccess must follow.
+func (l *outLane) beginAccess(need provider.Access) bool {
+	l.header.busy.Store(l.gen)
+	return l.grants(need)
+}
+
+func (l *outLane) grants(need provider.Access) bool {
+	return provider.Access(l.header.access.Load())&need != 0 && l.life != nil && !l.life.Ended()
+}
+
+// find returns a range of the responder's memory if its key allows the access, or nil.
+func (l *outLane) find(need provider.Access, s provider.SGE) []byte {
+	if s.Length == 0 {
+		return nil
+	}
+	l.served = true
+	return l.target.Find(mem.PD(l.header.pd.Load()), s, need)
+}
+
+// touch runs a copy to or from what find gave, and reports whether it ended without a fault.
+func (l *outLane) touch(copy func()) bool {
+	if l.target.CanFault() {
+		return shared.Guard(copy)
+	}
+	copy()
+	return true
+}
+
+func (l *outLane) endAccess() { shared.StoreRelease(&l.header.busy, 0) }
+
+// write is find and touch, for a whole write.
+func (l *outLane) write(addr uint64, key provider.Key, data []byte) bool {
+	target := l.target.FindWritable(addr, len(data), key)
+	switch {
+	case target == nil:
+		target = l.find(provider.AccessRemoteWrite, provider.SGE{Addr: addr, Length: uint32(len(data)), Key: key})
+		return target != nil && l.touch(func() { mem.Copy(target, data) })
+	case len(data) == mem.WordSize:
+		mem.CopyWord(target, data)
+	default:
+		mem.Copy(target[:len(data)], data)
+	}
+	return true
+}
+
+// meetPeer gives the lane its view of the responder's memory, once that has come.
+func (l *outLane) meetPeer() {
+	if l.life != nil {
+		return
+	}
+	if p := l.conn.peer.Load(); p != nil {
+		l.target.View, l.life = p.view, &p.bell.life
+	}
+}
+
+// Place is provider.QP's, under the pair's lock.
+func (q *QP) Place(addr uint64, key provider.Key, data []byte) bool {
+	l := q.out
+	if !q.reliable || !l.isOpen() || len(data) > turnBytes {
+		return false
+	}
+	l.meetPeer()
+	placed := l.beginAccess(provider.AccessRemoteWrite) && l.write(addr, key, data)
+	l.endAccess()
+	return placed
+}
+
+// tryDirect carries out a piece of a one-sided request. If it cannot, the request starts again in the ring.
 func (l *outLane) tryDirect(w *provider.SendWR) (result outcome, handled bool) {
-	pair := l.port.pair
-	if pair.Offset == 0 {
-		l.directly = false
-	} else if !l.directly {
+	requester := l.qp.requester
+	if requester.Offset() > 0 && !l.directly {
 		return 0, false
 	}
+	l.meetPeer()
+	l.directly = false
 	if l.inFlight() > 0 {
 		if l.collect() {
-			return moved, true // look again, at whatever request is next now
+			return moved, true // Another request may be the next now.
 		}
 		return blocked, l.worthWaiting(w)
 	}
-	// The responder withdraws access and then reads busy, so one of the two sees the other.
-	l.header.busy.Store(l.gen)
-	target := l.targetOf(w)
-	if l.directly = target != nil; l.directly {
-		if l.target.Fragile() {
-			l.directly = sys.Guard(func() { l.access(w, target) }) && l.directly
-		} else {
-			l.access(w, target)
-		}
+	if l.beginAccess(w.Op.Needs()) {
+		target := l.find(w.Op.Needs(), targetOf(w))
+		valid := false
+		l.directly = target != nil && l.touch(func() { valid = l.movePiece(w, target) }) && valid
 	}
-	sys.StoreRelease(&l.header.busy, 0)
+	l.endAccess()
 	if !l.directly {
-		pair.Offset = 0
+		requester.Seek(0)
 	}
 	return moved, l.directly
+}
+
+func targetOf(w *provider.SendWR) provider.SGE {
+	return provider.SGE{Addr: w.Addr, Length: uint32(w.Length), Key: w.RKey}
 }
 
 // worthWaiting reports whether a request should wait for the ring to drain, and
@@ -48,79 +122,40 @@ func (l *outLane) worthWaiting(w *provider.SendWR) bool {
 	if behindSend := l.sendAt-l.acked.Load()-1 < l.inFlight(); behindSend && w.Length <= smallSize {
 		return false
 	}
-	return l.header.access.Load() == 0 || l.targetOf(w) != nil
-}
-
-func (l *outLane) targetOf(w *provider.SendWR) []byte {
-	return l.find(w.Op.Needs(), provider.SGE{Addr: w.Addr, Length: uint32(w.Length), Key: w.RKey})
-}
-
-// find runs the responder's checks, and returns the range if they pass.
-func (l *outLane) find(need provider.Access, s provider.SGE) []byte {
-	if l.target.View == nil {
-		p := l.conn.peer.Load()
-		if p == nil {
-			return nil
-		}
-		l.target.View, l.life = p.view, &p.bell.life
+	if notYetAdmitted := l.header.access.Load() == 0; notYetAdmitted {
+		return true
 	}
-	if !l.grants(need) || s.Length == 0 {
-		return nil
-	}
-	l.served = true
-	return l.target.Find(mem.PD(l.header.pd.Load()), s, need)
+	return l.grants(w.Op.Needs()) && l.find(w.Op.Needs(), targetOf(w)) != nil
 }
 
-// grants reports whether the responder is alive, and its QP has a right. The target must have its view.
-func (l *outLane) grants(need provider.Access) bool {
-	return provider.Access(l.header.access.Load())&need != 0 && !l.life.Ended()
-}
-
-// access moves one bounded piece. It clears directly if the region closed meanwhile.
-func (l *outLane) access(w *provider.SendWR, target []byte) {
-	pair := l.port.pair
-	piece := target[pair.Offset:]
-	piece = piece[:min(len(piece), turnBytes)]
+// movePiece moves one bounded piece. It reports false if the target's region has closed meanwhile.
+func (l *outLane) movePiece(w *provider.SendWR, target []byte) bool {
+	requester := l.qp.requester
+	offset := requester.Offset()
+	piece := target[offset:min(len(target), offset+turnBytes)]
 	var ok bool
-	switch w.Op {
-	case provider.OpWrite:
-		ok = pair.Gather(pair.Offset, piece)
-	case provider.OpRead:
-		ok = pair.Scatter(pair.Offset, piece)
-	default:
+	switch {
+	case w.Op.IsAtomic():
 		var old [mem.WordSize]byte
 		binary.NativeEndian.PutUint64(old[:], mem.Atomic(piece, w.Op, w.CompareAdd, w.Swap))
-		ok = pair.Scatter(0, old[:])
+		ok = requester.Scatter(0, old[:])
+	case w.Op.Fetches():
+		ok = requester.Scatter(offset, piece)
+	default:
+		ok = l.qp.gather(offset, piece)
 	}
 	if !ok {
-		return
+		return true // The request has failed by its own SGEs.
 	}
 	// A closed region reads as zeros, which must not pass for its contents.
-	if w.Op.Fetches() && !l.target.View.Stands(w.RKey) {
-		l.directly = false
-		return
-	}
-	l.port.budget -= len(piece)
-	if pair.Offset += len(piece); pair.Offset == len(target) {
-		pair.Sent(w)
-		pair.Complete(pair.Transmitted())
-	}
-}
-
-// Place is provider.Placer's, under the pair's lock.
-func (p *Port) Place(addr uint64, key provider.Key, data []byte) bool {
-	l := p.out
-	if !p.reliable || l == nil || !l.isOpen() || len(data) > turnBytes {
+	if w.Op.Fetches() && !l.target.View.StillRegistered(w.RKey) {
 		return false
 	}
-	l.header.busy.Store(l.gen)
-	target := l.find(provider.AccessRemoteWrite, provider.SGE{Addr: addr, Length: uint32(len(data)), Key: key})
-	placed := target != nil
-	if placed && l.target.Fragile() {
-		placed = sys.Guard(func() { mem.Copy(target, data) })
-	} else if placed {
-		mem.Copy(target, data)
+	l.qp.budget -= len(piece)
+	requester.Seek(offset + len(piece))
+	if requester.Offset() == len(target) {
+		requester.Sent(w)
+		requester.Complete(requester.Transmitted())
 	}
-	sys.StoreRelease(&l.header.busy, 0)
-	return placed
+	return true
 }

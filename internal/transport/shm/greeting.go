@@ -26,7 +26,7 @@ const (
 	hello greetingKind = iota + 1
 	welcome
 	refused
-	notice // the requests from src to dst take the wire
+	notice // The requests from Src to Dst take the wire.
 )
 
 // obstacle is why a node refuses a connection.
@@ -55,9 +55,9 @@ type greeting struct {
 	Magic    [len(magic)]byte
 	Version  uint8
 	Kind     greetingKind
-	Group    uint8 // the connection's bit in the sender's bell
+	Group    uint8 // This is the connection's bit in the sender's bell.
 	Obstacle obstacle
-	Segment  uint64 // its offset in the dialer's file
+	Segment  uint64 // This is an offset in the dialer's file.
 	Src, Dst provider.QPN
 }
 

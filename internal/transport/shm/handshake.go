@@ -77,6 +77,6 @@ func (c *conn) retryGreeting() bool {
 	if errors.Is(c.sendGreeting(), syscall.ETOOMANYREFS) {
 		return false
 	}
-	c.kick() // for a lane that was announced just now
+	c.kick() // A lane may have been announced just now.
 	return true
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 const (
@@ -23,28 +23,28 @@ const (
 // inLane is the responder's end of a lane.
 type inLane struct {
 	lane
-	next   atomic.Uint32 // slots consumed; pollers peek at it
-	rested atomic.Uint32 // not zero if a poller has found nothing since the last message
+	next   atomic.Uint32 // So many slots are consumed. Pollers peek at it.
+	rested atomic.Uint32 // This is not zero if a poller has found nothing since the last message.
 	conn   *inConn
 	offer  offer
-	source mem.Cursor // in the requester's arena
+	source mem.Cursor // This looks into the requester's arena.
 	// longest is the longest request that both ends would cut into the same packets.
 	longest uint32
 
-	flowing    bool // the last message found a receive
-	stalled    bool // the next slot waits for a receive
+	flowing    bool // The last message that needed a receive found one.
+	stalled    bool // The next slot waits for a receive.
 	stalledFor time.Duration
 }
 
-func (p *Port) attach(c *inConn, i laneIndex, gen generation, o *offer) *inLane {
-	l := &inLane{lane: lane{port: p, index: i, gen: gen}, conn: c, offer: *o, source: mem.Cursor{View: c.peer.Load().view}, longest: 1<<32 - 1}
+func (q *QP) attach(c *inConn, i laneIndex, gen generation, o *offer) *inLane {
+	l := &inLane{lane: lane{qp: q, index: i, gen: gen}, conn: c, offer: *o, source: mem.Cursor{View: c.peer.Load().view}, longest: 1<<32 - 1}
 	c.segment.fill(&l.lane, int(o.slots))
-	if mtu := uint32(p.pair.Attr.MTU); p.pair.Type != provider.UD && mtu != o.mtu {
+	if mtu := uint32(q.pair.Attr().MTU); q.pair.Type() != provider.UD && mtu != o.mtu {
 		l.longest = min(mtu, o.mtu)
 	}
-	p.in = append(p.in, l)
+	q.in = append(q.in, l)
 	l.header.verdict.Store(0)
-	l.header.pd.Store(uint32(p.pair.PD))
+	l.header.pd.Store(uint32(q.requester.PD()))
 	l.grant()
 	return l
 }
@@ -52,8 +52,8 @@ func (p *Port) attach(c *inConn, i laneIndex, gen generation, o *offer) *inLane 
 // grant tells the requester what it may do without asking.
 func (l *inLane) grant() {
 	access := uint32(admitted)
-	if l.longest > queue.MaxMessage {
-		access |= uint32(l.port.pair.Grants())
+	if l.longest > provider.MaxMessage {
+		access |= uint32(l.qp.responder.Grants())
 	}
 	l.header.access.Store(access)
 }
@@ -65,23 +65,23 @@ func (l *inLane) ready() bool {
 }
 
 func (l *inLane) ended() bool {
-	l.port.pair.Lock()
-	defer l.port.pair.Unlock()
+	l.qp.pair.Lock()
+	defer l.qp.pair.Unlock()
 	return l.gone
 }
 
 func (l *inLane) poll() {
-	l.port.pair.Lock()
+	l.qp.pair.Lock()
 	l.turn()
-	l.port.pair.Unlock()
+	l.qp.pair.Unlock()
 }
 
 func (l *inLane) turn() {
-	p := l.port
+	q := l.qp
 	// An acknowledgement was written before the reply that follows it, and
 	// programs expect their completions in that order.
-	if p.out != nil && p.out.ready() {
-		p.Collect()
+	if q.out != nil && q.out.ready() {
+		q.Collect()
 	}
 	switch {
 	case l.gone:
@@ -95,33 +95,33 @@ func (l *inLane) turn() {
 // serve gives the lane one turn.
 func (l *inLane) serve() {
 	closed := l.header.closed.Load() == l.gen
-	if closed && l.stalled && l.port.reliable {
-		l.end(uint32(halted))
+	if closed && l.stalled && l.qp.reliable {
+		l.end(halted)
 		return
 	}
 	if !l.active {
 		l.active = true
-		l.port.keepTime()
+		l.qp.keepTime()
 	}
 	more := l.consume()
 	switch {
 	case l.gone:
 	case l.stalled:
 		l.header.answers.Add(1)
-		l.port.node.hotIn.leave(&l.lane, &l.header.requestsHot) // Resume rings the doorbell
-		if closed && l.port.reliable {
-			l.end(uint32(halted))
+		l.qp.node.hotIn.leave(&l.lane, &l.header.requestsHot) // Resume rings the doorbell.
+		if closed && l.qp.reliable {
+			l.end(halted)
 		}
 	case closed && !more:
-		l.end(uint32(halted))
+		l.end(halted)
 	default:
 		if l.hot == 0 {
-			l.port.node.hotIn.enter(l, &l.lane, &l.header.requestsHot)
+			l.qp.node.hotIn.enter(l, &l.lane, &l.header.requestsHot)
 		}
 		if more && (l.hot == 0 || closed) {
 			l.conn.remind(l.index)
 		} else if more {
-			l.port.node.rouse()
+			l.qp.node.rouse()
 		}
 	}
 }
@@ -129,26 +129,26 @@ func (l *inLane) serve() {
 // drain delivers what can be delivered now, and ends the lane.
 func (l *inLane) drain() {
 	for turns := 0; !l.gone && turns < maxSlots; turns++ {
-		if more := l.consume(); l.stalled && !l.port.reliable && !l.gone {
+		more := l.consume()
+		if l.stalled && !l.qp.reliable && !l.gone {
 			l.giveUp()
 		} else if !more {
 			break
 		}
 	}
 	if !l.gone {
-		l.end(uint32(halted))
+		l.end(halted)
 	}
 }
 
 // consume carries out a batch of slots, and reports whether more may wait.
 func (l *inLane) consume() (more bool) {
-	pair := l.port.pair
-	first := l.next.Load()
-	next, moved, wasStalled := first, 0, l.stalled
+	first, wasStalled := l.next.Load(), l.stalled
+	next, moved := first, 0
 	var flags slotFlags
-	var verdict uint32
-	for pair.Receiving() {
-		if !l.stalled && l.port.datagrams == nil {
+	var result verdict
+	for l.qp.pair.Receiving() {
+		if !l.stalled && l.qp.datagrams == nil {
 			var short slotFlags
 			next, short = l.consumeShort(next, first+queue.Batch)
 			flags |= short
@@ -157,15 +157,17 @@ func (l *inLane) consume() (more bool) {
 		if s.seq.Load() != next+1 {
 			break
 		}
-		if more = next-first == queue.Batch || moved >= turnBytes; more {
+		more = next-first == queue.Batch || moved >= turnBytes
+		if more {
 			break
 		}
 		f, size := s.flags, s.size
 		if f&slotEmpty == 0 {
-			if verdict = l.execute(s, f, size); verdict == uint32(queue.NoReceive) {
-				verdict = l.starve()
+			result = l.execute(s, f, size)
+			if result == waitsForReceive {
+				result = l.starve()
 			}
-			if verdict != 0 {
+			if result != done {
 				break
 			}
 			l.stalled, wasStalled = false, false
@@ -173,107 +175,110 @@ func (l *inLane) consume() (more bool) {
 		next++
 		flags |= f
 		moved += int(size)
-		if size >= chunkSize { // the requester can fill this room while we go on
+		if size >= chunkSize { // The requester can fill this room while we go on.
 			l.acknowledge(next, flags)
 			flags = 0
 		}
 	}
-	if l.stalled && !wasStalled { // slotNotify is on the last slot of a batch, which may lie behind this one
+	if l.stalled && !wasStalled { // The slot with slotNotify may lie behind this one.
 		flags |= slotNotify
 	}
 	if next != first || flags != 0 {
 		l.acknowledge(next, flags)
 	}
-	if verdict > uint32(queue.NoReceive) {
-		l.end(verdict)
+	if result > waitsForReceive {
+		l.end(result)
 	}
 	return more
 }
 
 func (l *inLane) acknowledge(next uint32, flags slotFlags) {
-	sys.StorePlain(&l.next, next)
-	sys.StoreRelease(&l.header.consumed, next)
+	shared.StorePlain(&l.next, next)
+	shared.StoreRelease(&l.header.consumed, next)
 	if flags&slotNotify != 0 {
 		l.conn.notify(l.index, &l.header.acksHot)
 	}
 }
 
-// execute hands a slot to the pair, and returns a queue.Verdict or a refusal. The
-// requester can change the slot meanwhile, so each field is read once.
-func (l *inLane) execute(s *slot, flags slotFlags, size uint32) uint32 {
-	pair := l.port.pair
+// execute hands a slot to the responder. The requester can change the slot meanwhile, so each
+// field is read once.
+func (l *inLane) execute(s *slot, flags slotFlags, size uint32) verdict {
+	q := l.qp
 	k := queue.Packet{
 		Op: s.op, First: flags&slotFirst != 0, Last: flags&slotLast != 0, Solicited: flags&slotSolicited != 0,
 		Imm: s.imm, SrcQPN: l.offer.src, Target: s.target,
 	}
 	k.QKey = provider.QKey(k.Target.Key)
 	if k.First && k.Target.Length > l.longest {
-		return uint32(pair.Reject(queue.WrongMTU))
+		return verdict(q.responder.Reject(queue.WrongMTU))
 	}
-	ref := sys.At[reference](s.body[:])
+	ref := shared.At[reference](s.body[:])
 	switch at := ref.at; {
 	case flags&(slotRing|slotPull) == 0 && size <= inlineSize:
 		k.Data = s.body[:size]
 	case flags&slotRing != 0 && at <= payloadSize && uint64(size) <= payloadSize-at:
-		k.Data, k.CompareAdd, k.Swap = l.payload[at:][:size], ref.compareAdd, ref.swap
+		k.Data = l.payload[at:][:size]
+		k.CompareAdd, k.Swap = ref.compareAdd, ref.swap
 	case flags&slotPull != 0 && size <= turnBytes && !k.Op.Fetches():
 		return l.pull(&k, provider.SGE{Addr: at, Length: size, Key: ref.key})
 	default:
-		pair.Counts[queue.DropCorrupt]++
-		if l.port.reliable {
-			pair.Break("the peer's shared memory is corrupt")
+		q.pair.Count(queue.DropCorrupt)
+		if q.reliable {
+			q.pair.Break("the peer's shared memory is corrupt")
 		}
-		return uint32(corrupt)
+		return corrupt
 	}
-	verdict := pair.Respond(&k)
-	l.flowing = l.flowing || verdict == queue.Done && k.Last
-	return uint32(verdict)
+	result := verdict(q.responder.Respond(&k))
+	if result == done && k.Last && k.Op.TakesReceive() {
+		l.flowing = true
+	}
+	return result
 }
 
-// pull copies a payload straight from the requester's region. The message ends
-// only if the requester still stands behind it after the copy: once it has been
-// flushed, its buffer is its program's again.
-func (l *inLane) pull(k *queue.Packet, from provider.SGE) uint32 {
-	pair := l.port.pair
-	stands := func() bool { return l.source.View.Stands(from.Key) && l.header.closed.Load() != l.gen }
+// pull copies a payload straight from the requester's region. The message ends only if that is
+// still on offer after the copy: once a request has been flushed, its buffer is its program's again.
+func (l *inLane) pull(k *queue.Packet, from provider.SGE) verdict {
+	responder := l.qp.responder
+	onOffer := func() bool { return l.source.View.StillRegistered(from.Key) && l.header.closed.Load() != l.gen }
 	k.Data = l.source.Find(l.offer.pd, from, 0)
 	if k.Data == nil {
 		k.Data = l.source.View.Copy(l.offer.pd, from)
 	}
-	if k.Data == nil || !stands() {
-		return uint32(sourceGone)
+	if k.Data == nil || !onOffer() {
+		return sourceGone
 	}
 	last := k.Last
 	k.Last = false
-	var verdict queue.Verdict
-	if !sys.Guard(func() { verdict = pair.Respond(k) }) || verdict == queue.Done && !stands() {
-		return uint32(sourceGone)
+	var result verdict
+	faulted := !shared.Guard(func() { result = verdict(responder.Respond(k)) })
+	if faulted || result == done && !onOffer() {
+		return sourceGone
 	}
-	if last && verdict == queue.Done {
-		k.First, k.Last, k.Data = false, true, nil
-		verdict = pair.Respond(k)
+	if last && result == done {
+		k.First, k.Last = false, true
+		k.Data = nil
+		return verdict(responder.Respond(k))
 	}
-	return uint32(verdict)
+	return result
 }
 
-// starve deals with a message that finds no receive. It returns NoReceive if the
-// message is to wait.
-func (l *inLane) starve() uint32 {
-	pair := l.port.pair
-	if !l.port.reliable && !l.flowing {
-		pair.Drop(queue.DropNoReceive)
-		return 0
+// starve deals with a message that finds no receive.
+func (l *inLane) starve() verdict {
+	q := l.qp
+	if !q.reliable && !l.flowing {
+		q.responder.Drop(queue.DropNoReceive)
+		return done
 	}
 	if !l.stalled {
-		l.stalled, l.stalledFor = true, -TickPeriod // the next tick comes early
-		if l.port.reliable {
-			pair.Counts[queue.CountRNRWaits]++
+		l.stalled, l.stalledFor = true, -TickPeriod // The next tick comes early.
+		if q.reliable {
+			q.pair.Count(queue.CountRNRWaits)
 		}
 	}
-	if l.port.reliable && l.rnrRetries() == 0 {
-		return uint32(noReceive)
+	if q.reliable && l.rnrRetries() == 0 {
+		return noReceive
 	}
-	return uint32(queue.NoReceive)
+	return waitsForReceive
 }
 
 // rnrRetries returns the requester's count, which it may change while it is drained.
@@ -292,7 +297,7 @@ func (l *inLane) tick(elapsed time.Duration) bool {
 		l.active = false
 		return true
 	}
-	if l.port.node.hotIn.leave(&l.lane, &l.header.requestsHot) && l.ready() {
+	if l.qp.node.hotIn.leave(&l.lane, &l.header.requestsHot) && l.ready() {
 		l.serve()
 		return true
 	}
@@ -304,33 +309,34 @@ func (l *inLane) tickStalled(elapsed time.Duration) {
 	l.stalledFor += min(elapsed, TickPeriod-min(l.stalledFor, 0))
 	retries := time.Duration(l.rnrRetries())
 	switch {
-	case !l.port.reliable && l.stalledFor >= holdTime:
+	case !l.qp.reliable && l.stalledFor >= holdTime:
 		l.giveUp()
 		l.serve()
-	case l.port.reliable && retries < provider.RNRForever && l.stalledFor >= retries*l.port.pair.Attr.RNRTimer.Duration():
+	case l.qp.reliable && retries < provider.RNRForever && l.stalledFor >= retries*l.qp.pair.Attr().RNRTimer.Duration():
 		at := l.next.Load()
-		if l.serve(); l.stalled && !l.gone && l.next.Load() == at {
-			l.end(uint32(noReceive))
+		l.serve()
+		if l.stalled && !l.gone && l.next.Load() == at {
+			l.end(noReceive)
 		}
 	}
 }
 
 // end detaches the lane, and tells the requester why.
-func (l *inLane) end(verdict uint32) {
-	p, h := l.port, l.header
-	p.node.hotIn.leave(&l.lane, &h.requestsHot)
-	p.in = slices.DeleteFunc(p.in, func(other *inLane) bool { return other == l })
+func (l *inLane) end(why verdict) {
+	q, h := l.qp, l.header
+	q.node.hotIn.leave(&l.lane, &h.requestsHot)
+	q.in = slices.DeleteFunc(q.in, func(other *inLane) bool { return other == l })
 	l.gone = true
 	l.source.Release()
-	p.pair.Abandon()
+	q.responder.Abandon()
 	h.access.Store(0)
 	if h.busy.Load() == l.gen {
-		p.lingering = append(slices.DeleteFunc(p.lingering, (*inLane).quiet), l)
+		q.lingering = append(slices.DeleteFunc(q.lingering, (*inLane).quiet), l)
 	}
-	h.verdict.Store(verdict)
+	h.verdict.Store(uint32(why))
 	h.ended.Store(l.gen)
 	l.conn.notify(l.index, nil)
-	l.conn.remind(l.index) // the connection forgets the lane under scan, which cannot be taken here
+	l.conn.remind(l.index) // The connection forgets the lane under scan, which cannot be taken here.
 }
 
 // quiet reports whether the requester of an ended lane has left our memory alone.

@@ -36,7 +36,7 @@ func TestClosedLaneGivesBackItsPayloadPages(t *testing.T) {
 	a.post(provider.OpWrite, sge(local, payloadSize), remote)
 	a.await(t, 1, b)
 	file := a.out.conn.segment.file
-	a.locked(a.pair.Close)
+	a.locked(a.own.Close)
 	step(a, b)
 	var stat unix.Stat_t
 	if err := unix.Fstat(int(file), &stat); err != nil || stat.Blocks*512 >= payloadSize/2 {
@@ -49,12 +49,12 @@ func TestRequestsBeforeAStallAreAnnounced(t *testing.T) {
 	a.post(provider.OpWrite, sge(a.region, 8), b.region)
 	a.await(t, 1, b)
 	b.postRecv()
-	free := must(a.pair.BeginSend(2))
+	free := must(a.own.BeginSend(2))
 	for i := range 2 {
 		w := free.At(i)
 		w.Op, w.Flags, w.Length, w.SGL = provider.OpSend, provider.SendSignaled, 0, w.SGL[:0]
 	}
-	must(a.pair.EndSend(2))
+	must(a.own.EndSend(2))
 	a.node.Sleep()
 	if b.node.Poll(); a.node.Asleep() {
 		t.Fatal("the requester sleeps on, though its first send is complete")
@@ -69,10 +69,10 @@ func TestConnectionForgetsTheLaneOfAClosedQP(t *testing.T) {
 		a.await(t, 1, b)
 		lane := weak.Make(b.in[0]) // which leads to the QP's queues and CQs
 		if first == "requester" {
-			a.locked(a.pair.Close)
+			a.locked(a.own.Close)
 			step(a, b)
 		}
-		b.locked(b.pair.Close)
+		b.locked(b.own.Close)
 		step(b)
 		if runtime.GC(); lane.Value() != nil {
 			t.Errorf("the lane is kept when the %s closes first", first)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -34,12 +35,12 @@ const (
 
 // segmentHeader starts a segment.
 type segmentHeader struct {
-	requests doorbell // the responder answers it
-	acks     doorbell // the requester answers it
+	requests doorbell // The responder answers this one.
+	acks     doorbell // The requester answers this one.
 
 	// The responder writes these.
-	unmapped atomic.Uint32 // a bit for each chunk whose lanes it will never serve
-	closed   atomic.Bool   // its node is ending in good order
+	unmapped atomic.Uint32 // This has a bit for each chunk whose lanes it will never serve.
+	closed   atomic.Bool   // Its node is ending in good order.
 }
 
 // doorbell has a bit for each lane, and a summary bit for each 64 of them.
@@ -81,20 +82,20 @@ type bell struct {
 	// summary has a bit for each group of connections whose doorbell has been rung.
 	summary atomic.Uint64
 	_       [120]byte
-	state   atomic.Uint32 // polled, running, or odd while the node sleeps
+	state   atomic.Uint32 // This is polled or running, or odd while the node sleeps.
 	_       [124]byte
 	life    sys.Life
 }
 
 const (
 	bellSize = mem.HeaderSize
-	groups   = 64 // the bits of summary
+	groups   = 64 // The summary has so many bits.
 )
 
 // The states of a node that is awake.
 const (
-	polled  = 0 // the program polls, or did so a moment ago
-	running = 2 // the progress goroutine polls
+	polled  = 0 // The program polls, or did so a moment ago.
+	running = 2 // The device's goroutine polls.
 )
 
 // generation tells apart the uses of a lane index. It is never zero.
@@ -104,26 +105,26 @@ type generation = uint32
 // lines of its own, since processors fetch lines in pairs.
 type laneHeader struct {
 	// The requester writes these seldom.
-	opened, closed atomic.Uint32 // generations
-	acksHot        atomic.Bool   // it polls consumed, and needs no doorbell
+	opened, closed atomic.Uint32 // These are generations.
+	acksHot        atomic.Bool   // It polls consumed, and needs no doorbell.
 	_              uint32
 	offer
 	_ [48]byte
 
 	// The responder writes these seldom.
-	ended       atomic.Uint32 // the generation that it will never touch again
-	verdict     atomic.Uint32 // a queue.Verdict or refusal: why it ended, or has not begun
-	access      atomic.Uint32 // admitted, and the rights for direct access
+	ended       atomic.Uint32 // It will never touch this generation again.
+	verdict     atomic.Uint32 // This says why the lane has ended, or has not begun.
+	access      atomic.Uint32 // This has admitted, and the rights for direct access.
 	pd          atomic.Uint32
-	requestsHot atomic.Bool // it polls the slots, and needs no doorbell
+	requestsHot atomic.Bool // It polls the slots, and needs no doorbell.
 	_           [108]byte
 
 	// The responder writes these often.
-	consumed atomic.Uint32 // slots
-	answers  atomic.Uint32 // changes while it is alive but cannot consume
+	consumed atomic.Uint32 // This counts slots.
+	answers  atomic.Uint32 // This changes while it is alive but cannot consume.
 	_        [120]byte
 
-	busy atomic.Uint32 // the generation, while the requester accesses memory directly
+	busy atomic.Uint32 // This is the generation, while the requester accesses memory directly.
 	_    [124]byte
 }
 
@@ -144,24 +145,24 @@ type offer struct {
 
 // slot is one packet.
 type slot struct {
-	seq   atomic.Uint32 // the lane's count of slots with this one; written last
+	seq   atomic.Uint32 // The lane's count of slots, with this one, is written last.
 	op    provider.Opcode
 	flags slotFlags
 	_     uint16
-	size  uint32 // of this packet's payload
+	size  uint32 // This packet's payload is so long.
 	imm   uint32
 	// target is the remote range of a one-sided request. For a send, Length is
 	// that of the message, and Key is the Q_Key.
 	target provider.SGE
-	body   [inlineSize]byte // the payload, or with slotRing or slotPull a reference
+	body   [inlineSize]byte // This is the payload, or with slotRing or slotPull a reference.
 }
 
 const inlineSize = 32
 
 // reference is a slot's body when the payload is elsewhere.
 type reference struct {
-	at               uint64       // an offset in the payload ring, or with slotPull an address
-	key              provider.Key // with slotPull, of the requester's region
+	at               uint64       // This is an offset in the payload ring, or with slotPull an address.
+	key              provider.Key // With slotPull this names the requester's region.
 	_                uint32
 	compareAdd, swap uint64
 }
@@ -171,19 +172,24 @@ type slotFlags uint8
 const (
 	slotFirst slotFlags = 1 << iota
 	slotLast
-	slotSolicited // equals provider.SendSolicited
-	slotRing      // the payload, or room for the response, is in the payload ring
-	slotPull      // the payload is in the requester's arena
-	slotNotify    // the requester waits for this slot to be consumed
-	slotEmpty     // carries nothing but slotNotify
+	slotSolicited // This is the same bit as provider.SendSolicited.
+	slotRing      // The payload, or room for the response, is in the payload ring.
+	slotPull      // The payload is in the requester's arena.
+	slotNotify    // The requester waits for this slot to be consumed.
+	slotEmpty     // The slot carries nothing but slotNotify.
 )
 
-// refusal is a reason, other than a queue.Verdict, for which a responder does not
-// serve a lane.
-type refusal uint32
+// verdict is a responder's answer to a packet, or its reason for not serving a lane. It is a
+// queue.Verdict, or one of the values from noSuchQP on.
+type verdict uint32
 
 const (
-	noSuchQP refusal = 128 + iota
+	done            = verdict(queue.Done)
+	waitsForReceive = verdict(queue.NoReceive)
+)
+
+const (
+	noSuchQP verdict = 128 + iota
 	notReady
 	otherType
 	otherPeer
@@ -196,9 +202,9 @@ const (
 )
 
 // mayPass reports whether a lane that is refused may yet be admitted.
-func (r refusal) mayPass() bool { return r >= noSuchQP && r <= otherPSN }
+func (r verdict) mayPass() bool { return r >= noSuchQP && r <= otherPSN }
 
-func (r refusal) String() string {
+func (r verdict) Error() string {
 	switch r {
 	case noSuchQP:
 		return "it does not exist (closed, or a wrong number?)"

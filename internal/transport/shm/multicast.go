@@ -26,7 +26,7 @@ type audiences struct {
 // audience is a sender's view of a group.
 type audience struct {
 	socket  sys.FD
-	members []provider.QPN // replaced, never changed
+	members []provider.QPN // The slice is replaced, and never changed.
 	stale   bool
 }
 
@@ -47,7 +47,7 @@ func (n *Node) members(group provider.GID) []provider.QPN {
 		a = &audience{socket: sys.NoFD}
 		all.groups[group] = a
 	}
-	if a.socket == sys.NoFD { // and if it stays so, the list is read for each datagram
+	if a.socket == sys.NoFD { // If it stays so, the list is read for each datagram.
 		a.socket, _ = sys.Listen(fmt.Sprintf("%s%08x", n.groupName(group, "sender"), sys.Random32()))
 		a.stale = true
 	}
@@ -91,35 +91,35 @@ func (n *Node) knock(group provider.GID) {
 	}
 }
 
-// Join makes a UD port receive a group that it is not in.
-func (p *Port) Join(group provider.GID) error {
-	socket, err := sys.Listen(fmt.Sprintf("%s%06x", p.node.groupName(group, "member"), p.pair.Number))
+// Join makes a UD QP receive a group that it is not in.
+func (q *QP) Join(group provider.GID) error {
+	socket, err := sys.Listen(fmt.Sprintf("%s%06x", q.node.groupName(group, "member"), q.pair.Number()))
 	if err != nil {
 		return fmt.Errorf("join group %v in shared memory: %w", group, err)
 	}
-	p.datagrams.groups[group] = socket
-	p.node.knock(group)
+	q.datagrams.groups[group] = socket
+	q.node.knock(group)
 	return nil
 }
 
 // Leave undoes Join, if there was one.
-func (p *Port) Leave(group provider.GID) {
-	socket, ok := p.datagrams.groups[group]
+func (q *QP) Leave(group provider.GID) {
+	socket, ok := q.datagrams.groups[group]
 	if !ok {
 		return
 	}
-	delete(p.datagrams.groups, group)
+	delete(q.datagrams.groups, group)
 	socket.Close()
-	p.node.knock(group)
-	for _, l := range slices.Clone(p.in) {
+	q.node.knock(group)
+	for _, l := range slices.Clone(q.in) {
 		if l.offer.dstGID == group {
 			l.drain()
 		}
 	}
 }
 
-// takes reports whether a UD port receives at an address.
-func (p *Port) takes(gid provider.GID) bool {
-	_, joined := p.datagrams.groups[gid]
-	return joined || p.node.HasGID(gid)
+// takes reports whether a UD QP receives at an address.
+func (q *QP) takes(gid provider.GID) bool {
+	_, joined := q.datagrams.groups[gid]
+	return joined || q.node.HasGID(gid)
 }

@@ -3,9 +3,26 @@
 // A Node is one open device. It owns blocks of QP numbers, each an abstract Unix
 // socket. A requester dials the block of its peer, and the connection brings a
 // segment of lanes. A lane is a ring from one QP to another, with the
-// acknowledgements flowing back. docs/architecture.md has the whole picture.
+// acknowledgements flowing back.
 //
-// Locks are taken in this order: conn.scan, a pair's, Node.mu, then the rest.
+// # The flow
+//
+//	requester's process                          responder's process
+//	QP.Transmit -> outLane.put   == slots ==>    inLane.consume -> Respond
+//	Complete <- outLane.collect  <= consumed ==  inLane.acknowledge
+//
+// A poller looks straight at the lanes that are hot. For any other the sender rings the lane's bit in
+// the segment's doorbell, and the connection's bit in the node's bell. If the node sleeps, it then
+// writes a byte to the socket. One-sided requests can do without the responder (direct.go), and a QP
+// that cannot have a lane takes the wire (detour.go).
+//
+// # The invariants
+//
+//   - Each word of shared memory has one writer, but for the bells and a refusal that is withdrawn.
+//   - All that the peer writes is input. It is read once, and checked before it is used.
+//   - A lane is under the lock of its pair. Pollers peek without it, and what they see is only a hint.
+//   - Whoever clears a flag that spares the peer a wake-up looks for work once more afterwards.
+//   - Locks are taken in this order: conn.scan, a pair's, Node.mu, then the rest.
 package shm
 
 import (
@@ -17,6 +34,7 @@ import (
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -44,26 +62,26 @@ type Node struct {
 	bell    *bell
 	hotIn   hotSet[inLane]
 	hotOut  hotSet[outLane]
-	groups  [groups]atomic.Pointer[[]*conn] // by their bit in bell.summary
+	groups  [groups]atomic.Pointer[[]*conn] // These go by their bit in bell.summary.
 	bellMap []byte
-	files   []sys.FD // of its regions, bell and segments
+	files   []sys.FD // These hold its regions, its bell and its segments.
 	endLife func()
 	epoch   atomic.Uint32
-	ringing sync.RWMutex // lets pollers write the bell until it is retired
+	ringing sync.RWMutex // This lets pollers write the bell until it is retired.
 	retired bool
 
 	mu        sync.Mutex
 	blocks    []*block
-	ports     map[provider.QPN]*Port
+	qps       map[provider.QPN]*QP
 	dialed    map[blockID][]*outConn
 	peers     map[sys.SealedFile]*peer
-	refusing  map[blockID]error // for UC and UD, which would lose messages in finding it out again
+	refusing  map[blockID]error // UC and UD would lose messages in finding this out again.
 	nextGroup int
 	counts    queue.Counts
 
 	// These belong to the poller's goroutine.
-	spare   sys.FD // makes room to tell a peer that there is none
-	unheard int    // connections that are accepted, and have not greeted
+	spare   sys.FD // This makes room to tell a peer that there is none.
+	unheard int    // So many connections are accepted, and have not greeted.
 	closing bool
 
 	timers    timers
@@ -75,19 +93,19 @@ type Node struct {
 func NewNode(config Config) (*Node, error) {
 	n := &Node{
 		Config: config, audiences: audiences{groups: map[provider.GID]*audience{}}, endLife: func() {}, spare: sys.NoFD,
-		ports: map[provider.QPN]*Port{}, dialed: map[blockID][]*outConn{}, peers: map[sys.SealedFile]*peer{}, refusing: map[blockID]error{},
+		qps: map[provider.QPN]*QP{}, dialed: map[blockID][]*outConn{}, peers: map[sys.SealedFile]*peer{}, refusing: map[blockID]error{},
 	}
-	file := sys.NoFD // which gives a bell that nobody rings
+	file := sys.NoFD // That gives a bell that nobody rings.
 	if files, err := config.Regions.Files(); err == nil {
 		n.files, file = files, files[0]
 	} else {
 		n.Refuse = true
 	}
-	var err error
-	if n.bellMap, err = space.Map(file, 0, bellSize); err != nil {
+	page, err := space.Map(file, 0, bellSize)
+	if err != nil {
 		return nil, err
 	}
-	n.bell = sys.At[bell](n.bellMap)
+	n.bellMap, n.bell = page, shared.At[bell](page)
 	if !n.Refuse {
 		n.endLife = n.bell.life.Keep()
 	}
@@ -114,7 +132,7 @@ func (n *Node) count(c queue.Counter, times int) {
 	n.counts[c] += uint64(times)
 }
 
-// Close ends the node. Its ports must be closed, and the poller's goroutine gone.
+// Close ends the node. Its QPs must be closed, and the poller's goroutine gone.
 // Afterwards only Poll, PollFor, Nudge, Sleep, Asleep and Counts may be called.
 func (n *Node) Close() {
 	// A peer that is not accepted would take the end for a death.

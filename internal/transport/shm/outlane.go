@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"fmt"
 	"os"
 	"sync/atomic"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -16,40 +16,43 @@ import (
 type outLane struct {
 	lane
 	// Pollers peek at these.
-	watching atomic.Uint32 // not zero while an acknowledgement is awaited
-	acked    atomic.Uint32 // slots
-	nudge    atomic.Uint32 // see Node.nudge
+	watching atomic.Uint32 // This is not zero while an acknowledgement is awaited.
+	acked    atomic.Uint32 // This counts slots.
+	nudge    atomic.Uint32 // Node.Nudge counts this down.
 
 	conn   *outConn
 	to     destination
-	target mem.Cursor // in the responder's arena
-	life   *sys.Life  // the responder's, once target has a view
+	target mem.Cursor // This looks into the responder's arena.
+	life   *sys.Life  // This is the responder's, once target has a view.
 
 	// sent shadows the slots, so that nothing is read back from shared memory. It
 	// is nil until the lane is opened.
 	sent      []record
-	published uint32 // slots that the responder can see
-	tail      uint32 // slots written
-	notifyAt  uint32 // the tail after the last slot with slotNotify
-	sendAt    uint32 // the tail after the last slot that needs a receive
-	responses int    // records with a response to collect
+	published uint32 // The responder can see so many slots.
+	tail      uint32 // So many slots are written.
+	notifyAt  uint32 // This was the tail after the last slot with slotNotify.
+	sendAt    uint32 // This was the tail after the last slot that needs a receive.
+	responses int    // So many records have a response to collect.
 
 	payloadHead, payloadTail uint32
-	payloadUsed              bool // beyond its first page, since it was last trimmed
+	payloadUsed              bool // The ring has been used beyond its first page since it was trimmed.
 
-	small    bool // the last slot is
-	directly bool // the request in transmission goes by direct access
-	served   bool // the responder has admitted the lane, so its requests will not have to take the wire
-	ended    bool // the responder has ended the lane
+	lastIsSmall bool // The last slot costs little beside a wake-up.
+	directly    bool // The request in transmission goes by direct access.
+	served      bool // The responder has admitted the lane, so its requests will not have to take the wire.
+	ended       bool // The responder has ended the lane.
 
-	seenAcked, seenTail, seenAnswers uint32 // at the last tick
-	knocks                           int    // in this silence
-	silent, idle                     time.Duration
+	seen         laneCounts // These are from the last tick.
+	knocks       int        // The doorbell has been rung so often in this silence.
+	silent, idle time.Duration
 }
+
+// laneCounts change whenever either end does something.
+type laneCounts struct{ acked, tail, answers uint32 }
 
 // record is the requester's own note of a slot.
 type record struct {
-	completes  queue.Seq // the requests before it are done once the slot is consumed
+	completes  queue.Seq // The requests before this one are done once the slot is consumed.
 	payloadEnd uint32
 	// A response lies before payloadEnd, and belongs at an offset in its request.
 	response, offset uint32
@@ -59,8 +62,8 @@ func (l *outLane) open() error {
 	if err := l.conn.fill(l); err != nil {
 		return err
 	}
-	p, h := l.port, l.header
-	attr := &p.pair.Attr
+	q, h := l.qp, l.header
+	attr := q.pair.Attr()
 	clear(l.slots)
 	h.verdict.Store(0)
 	h.access.Store(0)
@@ -68,8 +71,8 @@ func (l *outLane) open() error {
 	h.acksHot.Store(false)
 	h.requestsHot.Store(false)
 	h.offer = offer{
-		srcGID: p.gid, dstGID: l.to.gid, src: p.pair.Number, dst: l.to.qpn, psn: attr.SendPSN, pd: p.pair.PD,
-		slots: uint32(len(l.slots)), mtu: uint32(attr.MTU), qpType: uint32(p.pair.Type), rnrRetries: uint32(attr.RNRRetries),
+		srcGID: q.gid, dstGID: l.to.gid, src: q.pair.Number(), dst: l.to.qpn, psn: attr.SendPSN, pd: q.requester.PD(),
+		slots: uint32(len(l.slots)), mtu: uint32(attr.MTU), qpType: uint32(q.pair.Type()), rnrRetries: uint32(attr.RNRRetries),
 	}
 	h.opened.Store(l.gen)
 	l.sent = make([]record, len(l.slots))
@@ -80,8 +83,8 @@ func (l *outLane) open() error {
 func (l *outLane) close() {
 	l.gone = true
 	l.target.Release()
-	if l.sent != nil {
-		l.port.node.hotOut.leave(&l.lane, &l.header.acksHot)
+	if l.wasOpened() {
+		l.qp.node.hotOut.leave(&l.lane, &l.header.acksHot)
 		l.header.closed.Store(l.gen)
 		l.conn.notify(l.index, nil)
 	}
@@ -94,63 +97,64 @@ func (l *outLane) ready() bool {
 }
 
 func (l *outLane) poll() {
-	p := l.port
-	p.pair.Lock()
+	q := l.qp
+	q.pair.Lock()
 	if !l.gone && !l.served && l.conn.unmapped(l.index) {
-		p.lose(l, noLane{noMemory}, false)
+		q.lose(l, noLane{noMemory}, false)
 	} else if !l.gone {
 		l.collect()
-		p.Transmit()
+		q.Transmit()
 	}
-	p.pair.Unlock()
+	q.pair.Unlock()
 }
 
 func (l *outLane) inFlight() uint32 { return l.tail - l.acked.Load() }
 
-// collect takes in what the responder has done. It reports whether anything changed.
+// collect takes in what the responder has done. It reports whether anything changed. The lane may be nil.
 func (l *outLane) collect() bool {
-	if l.sent == nil || l.ended {
+	if !l.isOpen() {
 		return false
 	}
-	ended := l.header.ended.Load() == l.gen // read first, so that consumed is final
+	ended := l.header.ended.Load() == l.gen // This is read first, so that consumed is final.
 	acked, consumed := l.acked.Load(), l.header.consumed.Load()
 	if consumed-acked > l.published-acked {
-		l.port.pair.Counts[queue.DropCorrupt]++
-		l.end(uint32(corrupt))
+		l.qp.pair.Count(queue.DropCorrupt)
+		l.end(corrupt)
 		return true
 	}
 	if consumed != acked && !l.retire(acked, consumed) {
 		return true
 	}
 	if ended {
-		l.end(l.header.verdict.Load())
+		l.end(l.verdict())
 	}
 	return ended || consumed != acked
 }
 
 // retire frees the slots in a range, and reports whether their requests succeeded.
 func (l *outLane) retire(from, to uint32) bool {
-	pair := l.port.pair
+	requester := l.qp.requester
 	for seq := from; l.responses > 0 && seq != to; seq++ {
 		if r := l.record(seq); r.response > 0 {
 			l.responses--
-			pair.Complete(l.requestOf(r))
+			requester.Complete(l.requestOf(r))
 			at := (r.payloadEnd - payloadSpan(r.response)) % payloadSize
-			if !pair.Scatter(int(r.offset&^lastResponse), l.payload[at:][:r.response]) {
+			if !requester.Scatter(int(r.offset&^lastResponse), l.payload[at:][:r.response]) {
 				l.ended = true
 				return false
 			}
 		}
 	}
 	last := l.record(to - 1)
-	if l.payloadHead = last.payloadEnd; to == l.tail {
-		l.payloadHead, l.payloadTail = 0, 0 // light use stays on the first pages
+	l.payloadHead = last.payloadEnd
+	if to == l.tail {
+		l.payloadHead, l.payloadTail = 0, 0 // Light use stays on the first pages.
 	}
-	sys.StorePlain(&l.acked, to)
+	shared.StorePlain(&l.acked, to)
 	l.silent, l.served = 0, true
-	sys.StorePlain(&l.nudge, longNudge)
-	if l.port.reliable {
-		pair.Complete(last.completes)
+	shared.StorePlain(&l.nudge, longNudge)
+	if l.qp.reliable {
+		requester.Complete(last.completes)
 	}
 	return true
 }
@@ -168,52 +172,50 @@ func (l *outLane) requestOf(r *record) queue.Seq {
 func (l *outLane) record(seq uint32) *record { return &l.sent[int(seq)&(len(l.sent)-1)] }
 
 // end deals with a lane that will move nothing more. It stays attached, so that
-// its port still learns of the peer's death.
-func (l *outLane) end(verdict uint32) {
-	p := l.port
+// its QP still learns of the peer's death.
+func (l *outLane) end(why verdict) {
+	q := l.qp
 	l.ended = true
-	sys.StorePlain(&l.watching, 0)
-	if verdict == uint32(wireOnly) && !l.served && p.connected {
-		p.fallBack(errPeerOnWire)
-		return
-	}
-	if !p.reliable {
-		return // the next message gets a new lane
-	}
-	switch v := queue.Verdict(verdict); {
-	case verdict == uint32(halted), !p.pair.Busy():
-		p.doom(fmt.Errorf("%v", halted))
-	case verdict == uint32(noReceive):
-		p.pair.Fail(provider.StatusRNRRetryExceeded, queue.NoReceiveCause(l.to.qpn, l.to.gid))
-	case verdict == uint32(sourceGone):
-		p.pair.Fail(provider.StatusLocalProtection, "an SGE's region was closed before the receiver had copied it")
-	case verdict > uint32(queue.NoReceive) && verdict < uint32(queue.Verdicts):
-		p.pair.Fail(v.Status(), v.String())
+	shared.StorePlain(&l.watching, 0)
+	switch rejection := queue.Verdict(why); {
+	case why == wireOnly && !l.served && q.connected:
+		q.fallBack(errPeerOnWire)
+	case !q.reliable: // The next message gets a new lane.
+	case why == halted, !q.requester.Busy():
+		q.losePeer(halted)
+	case why == noReceive:
+		q.requester.Fail(provider.StatusRNRRetryExceeded, queue.NoReceiveCause(l.to.qpn, l.to.gid))
+	case why == sourceGone:
+		q.requester.Fail(provider.StatusLocalProtection, "an SGE's region was closed before the receiver had copied it")
+	case why > waitsForReceive && why < verdict(queue.Verdicts):
+		q.requester.Fail(rejection.Status(), rejection.String())
 	default:
-		p.pair.Fail(provider.StatusBadResponse, corrupt.String())
+		q.requester.Fail(provider.StatusBadResponse, corrupt.Error())
 	}
 }
 
-func (l *outLane) isOpen() bool { return l.sent != nil && !l.ended }
+// wasOpened and isOpen are false for a nil lane.
+func (l *outLane) wasOpened() bool { return l != nil && l.sent != nil }
+func (l *outLane) isOpen() bool    { return l.wasOpened() && !l.ended }
 
-func (l *outLane) refusal() refusal { return refusal(l.header.verdict.Load()) }
+func (l *outLane) verdict() verdict { return verdict(l.header.verdict.Load()) }
 
 // idleTime is how long a lane rests before it gives back its memory and its ticks.
 const idleTime = 10 * TickPeriod
 
 // tick reports whether the lane needs more ticks.
 func (l *outLane) tick(elapsed time.Duration) bool {
-	if l.sent == nil {
+	if !l.wasOpened() {
 		return false
 	}
 	l.collect()
 	if l.gone {
 		return false
 	}
-	acked, answers := l.acked.Load(), l.header.answers.Load()
+	now := laneCounts{l.acked.Load(), l.tail, l.header.answers.Load()}
 	// Only a whole tick counts, at whose start something was in flight already.
-	if acked == l.seenTail || acked != l.seenAcked || answers != l.seenAnswers {
-		l.seenAcked, l.seenTail, l.seenAnswers, l.silent = acked, l.tail, answers, 0
+	if now.acked == l.seen.tail || now.acked != l.seen.acked || now.answers != l.seen.answers {
+		l.seen, l.silent = now, 0
 		l.knocks = 0
 	} else {
 		l.silent += elapsed
@@ -226,10 +228,11 @@ func (l *outLane) tick(elapsed time.Duration) bool {
 		l.active, l.idle = false, 0
 		return true
 	}
-	if l.port.node.hotOut.leave(&l.lane, &l.header.acksHot) {
-		l.collect() // an acknowledgement may have come without the doorbell
+	if l.qp.node.hotOut.leave(&l.lane, &l.header.acksHot) {
+		l.collect() // An acknowledgement may have come without the doorbell.
 	}
-	if l.idle += elapsed; waiting || l.idle < idleTime {
+	l.idle += elapsed
+	if waiting || l.idle < idleTime {
 		return true
 	}
 	if l.payloadUsed {
@@ -245,16 +248,16 @@ func (l *outLane) lookIntoSilence() {
 	const knockPeriod, mostKnocks = stallTime / 4, 3
 	switch p := l.conn.peer.Load(); {
 	case p != nil && p.bell.life.Ended():
-		l.conn.socket.HangUp() // a child may be holding the other end
-	case l.refusal().mayPass():
+		l.conn.socket.HangUp() // A child may be holding the other end.
+	case l.verdict().mayPass():
 		l.knocks = 0
-		l.conn.notify(l.index, nil) // a QP that was not ready may be by now
+		l.conn.notify(l.index, nil) // A QP that was not ready may be by now.
 	case l.silent < time.Duration(l.knocks+1)*knockPeriod || l.conn.theirs.isRung(l.index):
 	case l.knocks < mostKnocks:
 		l.knocks++
 		l.conn.notify(l.index, nil)
 	default:
-		l.port.pair.Counts[queue.DropCorrupt]++
-		l.end(uint32(corrupt))
+		l.qp.pair.Count(queue.DropCorrupt)
+		l.end(corrupt)
 	}
 }

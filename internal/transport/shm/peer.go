@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/weft/weft/internal/mem"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -16,7 +17,7 @@ type peer struct {
 	view    *mem.View
 	bellMap []byte
 	file    sys.SealedFile
-	users   int // under the node's lock
+	users   int // This is under the node's lock.
 }
 
 // contact is a peer, as one connection rings it.
@@ -41,7 +42,7 @@ func (n *Node) meet(g greeting, files []sys.FD) (*contact, error) {
 }
 
 func (n *Node) peerWith(files []sys.FD) (*peer, error) {
-	if len(files) == 0 { // the kernel has found no room for them
+	if len(files) == 0 { // The kernel has found no room for them.
 		return nil, fewDescriptors
 	}
 	file, err := files[0].Sealed()
@@ -63,12 +64,12 @@ func (n *Node) peerWith(files []sys.FD) (*peer, error) {
 		sys.Unmap(page)
 		return nil, obstacleOf(err)
 	}
-	n.peers[file] = &peer{bell: sys.At[bell](page), view: view, bellMap: page, file: file}
+	n.peers[file] = &peer{bell: shared.At[bell](page), view: view, bellMap: page, file: file}
 	return n.peers[file], nil
 }
 
 func obstacleOf(err error) obstacle {
-	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EAGAIN) { // the latter under mlockall
+	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EAGAIN) { // The latter comes under mlockall.
 		return noMemory
 	}
 	return unsound

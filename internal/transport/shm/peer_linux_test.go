@@ -121,7 +121,7 @@ func TestStoppedDirectAccessIsReported(t *testing.T) {
 	a.post(provider.OpWrite, sge(a.region, 8), b.shared)
 	a.await(t, 1, b)
 	a.out.header.busy.Store(a.out.gen) // as if it had stopped in mid-copy
-	b.locked(func() { b.pair.Apply(provider.QPAttr{State: provider.StateError}) })
+	b.locked(func() { b.own.Apply(provider.QPAttr{State: provider.StateError}) })
 	if err := b.Quiesce(); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("with the mark set: %v", err)
 	}
@@ -139,7 +139,7 @@ func TestFlushedSendIsNotPulled(t *testing.T) {
 	a.await(t, 1, b)
 	b.await(t, 1)
 	a.post(provider.OpSend, sge(a.shared, regionSize), b.region)
-	a.locked(func() { a.pair.Apply(provider.QPAttr{State: provider.StateError}) })
+	a.locked(func() { a.own.Apply(provider.QPAttr{State: provider.StateError}) })
 	if step(b); b.cq.Pending() != 0 {
 		t.Fatal("the receiver took a buffer that its sender had got back")
 	}

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 const hotLanes = 32
@@ -72,33 +72,31 @@ func (n *Node) Poll() (worked bool) {
 }
 
 // PollFor is Poll for a poller of cq, and leaves the hot lanes of other CQs to the
-// threads that poll those. It may stop at a pair that Lends up to most
-// completions, which it returns still locked.
-func (n *Node) PollFor(cq *queue.CQ, most int) *queue.Pair {
+// threads that poll those. It may stop at a responder whose completions
+// can bypass the CQ, which it returns with its pair still locked.
+func (n *Node) PollFor(cq *queue.CQ, most int) *queue.Responder {
 	if n.bell.summary.Load() != 0 {
 		n.answerBell()
 	}
 	for set := n.hotOut.used.Load(); set != 0; set &= set - 1 {
-		if l := n.hotOut.lanes[bits.TrailingZeros32(set)%hotLanes].Load(); l != nil && l.port.feeds(cq) && l.ready() {
+		if l := n.hotOut.lanes[bits.TrailingZeros32(set)%hotLanes].Load(); l != nil && l.qp.pair.Feeds(cq) && l.ready() {
 			l.poll()
 		}
 	}
 	for set := n.hotIn.used.Load(); set != 0; set &= set - 1 {
 		l := n.hotIn.lanes[bits.TrailingZeros32(set)%hotLanes].Load()
 		switch {
-		case l == nil || !l.port.feeds(cq):
+		case l == nil || !l.qp.pair.Feeds(cq):
 		case !l.ready():
 			l.rest()
-		case set&(set-1) != 0: // only the last may end the poll, or it would starve the others
+		case set&(set-1) != 0: // Only the last may end the poll, or it would starve the others.
 			l.pollShort(cq, 0)
 		case l.pollShort(cq, most):
-			return l.port.pair
+			return l.qp.responder
 		}
 	}
 	return nil
 }
-
-func (p *Port) feeds(cq *queue.CQ) bool { return cq == p.pair.RecvCQ || cq == p.pair.SendCQ }
 
 func (n *Node) answerBell() {
 	if !n.enterBell() {
@@ -144,18 +142,18 @@ func (n *Node) Nudge(last bool) {
 		}
 		left := l.nudge.Load()
 		if left > 1 && !last {
-			sys.StorePlain(&l.nudge, left-1)
+			shared.StorePlain(&l.nudge, left-1)
 			continue
 		}
 		if left == 0 {
 			continue
 		}
-		sys.StorePlain(&l.nudge, 0)
-		l.port.pair.Lock()
+		shared.StorePlain(&l.nudge, 0)
+		l.qp.pair.Lock()
 		if p := l.conn.peer.Load(); !l.gone && p != nil && p.bell.state.Load() != running {
 			l.conn.kick()
 		}
-		l.port.pair.Unlock()
+		l.qp.pair.Unlock()
 	}
 }
 

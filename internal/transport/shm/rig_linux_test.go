@@ -2,10 +2,12 @@ package shm
 
 import (
 	"testing"
+	"time"
 
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -16,10 +18,12 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// end is a node with one RC QP, which moves only when a test steps it.
+// end is a node with one QP, which moves only when a test steps it.
 type end struct {
-	*Port
-	cq *queue.CQ
+	*QP
+	own    *queue.QP
+	cq     *queue.CQ
+	events []provider.EventType
 	// The QP's peer may touch region, but not the bytes around it.
 	region *mem.Region
 	buffer []byte
@@ -34,7 +38,7 @@ type fakeWire struct {
 	taken    []provider.Opcode
 }
 
-func (e *end) openWire(_ provider.GID, _ *provider.QPAttr, requests bool) (queue.Link, error) {
+func (e *end) openWire(_ provider.GID, _ *provider.QPAttr, requests bool) (queue.Transport, error) {
 	if e.wire == nil {
 		e.wire = &fakeWire{pair: e.pair}
 	}
@@ -43,9 +47,9 @@ func (e *end) openWire(_ provider.GID, _ *provider.QPAttr, requests bool) (queue
 }
 
 func (f *fakeWire) Transmit() {
-	for w := f.pair.Next(); w != nil; w = f.pair.Next() {
+	for w := f.pair.Requester().Next(); w != nil; w = f.pair.Requester().Next() {
 		f.taken = append(f.taken, w.Op)
-		f.pair.Sent(w)
+		f.pair.Requester().Sent(w)
 	}
 }
 
@@ -55,19 +59,35 @@ func (*fakeWire) Halt()    {}
 
 const regionSize = 8192
 
-func newEnd(t testing.TB) *end {
+// endKind is what can differ between ends.
+type endKind struct {
+	typ                 provider.QPType
+	noShortcuts, stamps bool
+}
+
+func newEnd(t testing.TB) *end { return endKind{typ: provider.RC}.newEnd(t) }
+
+func (k endKind) newEnd(t testing.TB) *end {
+	var clock func() time.Duration
+	if k.stamps {
+		clock = func() time.Duration { return time.Second }
+	}
 	regions, poller := mem.NewTable(), must(sys.NewPoller())
 	node := must(NewNode(Config{Regions: regions, Poller: poller}))
-	e := &end{cq: queue.NewCQ(256, nil, func() {}), buffer: make([]byte, 3*regionSize)}
+	e := &end{cq: queue.NewCQ(256, clock, func() {}), buffer: make([]byte, 3*regionSize)}
 	e.region = must(regions.Register(1, e.buffer[regionSize:2*regionSize], provider.AccessAll))
 	e.shared = must(regions.Alloc(1, regionSize, provider.AccessAll))
-	e.Port = must(node.NewPort(0, func(number provider.QPN) *queue.Pair {
-		config := queue.Config{Type: provider.RC, Number: number, PD: 1, Regions: regions, SendCQ: e.cq, RecvCQ: e.cq, Raise: func(provider.EventType) {}}
-		return queue.NewPair(config, provider.QPConfig{SendDepth: 16, RecvDepth: 16, MaxSendSGE: 1, MaxRecvSGE: 1})
+	e.QP = must(node.NewQP(0, func(number provider.QPN) *queue.Pair {
+		config := queue.Config{
+			Type: k.typ, Number: number, PD: 1, Regions: regions, SendCQ: e.cq, RecvCQ: e.cq, NoShortcuts: k.noShortcuts,
+			Raise: func(event provider.EventType) { e.events = append(e.events, event) },
+		}
+		e.own = queue.NewQP(config, provider.QPConfig{SendDepth: 16, RecvDepth: 16, MaxSendSGE: 2, MaxRecvSGE: 2, MaxInline: 64})
+		return &e.own.Pair
 	}))
 	e.Detour = e.openWire
 	t.Cleanup(func() {
-		e.locked(e.pair.Close)
+		e.locked(e.own.Close)
 		e.Close()
 		node.Close()
 		regions.Close()
@@ -84,9 +104,9 @@ func (e *end) locked(f func()) {
 
 func (e *end) connect(peer provider.QPN) {
 	e.locked(func() {
-		e.pair.Attach(e.Port)
+		e.own.SetTransport(e.QP)
 		must(e.Connect(provider.GID{}, &provider.QPAttr{DestQPN: peer}))
-		e.pair.Apply(provider.QPAttr{
+		e.own.Apply(provider.QPAttr{
 			State: provider.StateRTS, Access: provider.AccessAll, DestQPN: peer, MTU: 4096,
 			MaxReadsIn: 16, MaxReadsOut: 16, Timeout: 10, RNRRetries: 1, RNRTimer: 1,
 		})
@@ -95,8 +115,8 @@ func (e *end) connect(peer provider.QPN) {
 
 func connectedEnds(t testing.TB) (a, b *end) {
 	a, b = newEnd(t), newEnd(t)
-	a.connect(b.pair.Number)
-	b.connect(a.pair.Number)
+	a.connect(b.pair.Number())
+	b.connect(a.pair.Number())
 	step(a, b)
 	return a, b
 }
@@ -115,20 +135,61 @@ func step(ends ...*end) {
 }
 
 func sge(r *mem.Region, length uint32) provider.SGE {
-	return provider.SGE{Addr: sys.Addr(r.Bytes()), Length: length, Key: r.Key()}
+	return provider.SGE{Addr: shared.Addr(r.Bytes()), Length: length, Key: r.Key()}
+}
+
+func (e *end) number() provider.QPN { return e.own.Number() }
+
+func (e *end) state() (state provider.State) {
+	e.locked(func() { state = e.own.Attr().State })
+	return state
+}
+
+func (e *end) counts() (counts queue.Counts) {
+	e.locked(func() { counts = e.own.Counts() })
+	return counts
+}
+
+// modify changes the attributes of a QP, unless it has failed and the change is no reset.
+func (e *end) modify(change func(*provider.QPAttr)) {
+	e.locked(func() {
+		attr := *e.own.Attr()
+		change(&attr)
+		if e.own.Attr().State < provider.StateSQE || attr.State == provider.StateReset {
+			e.own.Apply(attr)
+			e.Update()
+		}
+	})
 }
 
 func (e *end) post(op provider.Opcode, local provider.SGE, remote *mem.Region) {
-	w := must(e.pair.BeginSend(1)).At(0)
-	w.Op, w.Flags, w.SGL = op, provider.SendSignaled, append(w.SGL[:0], local)
-	w.Length, w.Addr, w.RKey = int(local.Length), sys.Addr(remote.Bytes()), remote.Key()
-	must(e.pair.EndSend(1))
+	e.postAll(provider.SendWR{
+		Op: op, Flags: provider.SendSignaled, SGL: []provider.SGE{local},
+		Length: int(local.Length), Addr: shared.Addr(remote.Bytes()), RKey: remote.Key(),
+	})
 }
 
-func (e *end) postRecv() {
-	w := must(e.pair.BeginRecv()).At(0)
-	w.SGL = append(w.SGL[:0], sge(e.region, regionSize))
-	e.pair.EndRecv(1)
+// postAll posts one batch.
+func (e *end) postAll(requests ...provider.SendWR) {
+	free := must(e.own.BeginSend(len(requests)))
+	for i, w := range requests {
+		slot := free.At(i)
+		copy(slot.Inline, w.Inline)
+		w.SGL, w.Inline = append(slot.SGL[:0], w.SGL...), slot.Inline
+		*slot = w
+	}
+	must(e.own.EndSend(len(requests)))
+}
+
+func (e *end) postRecv() { e.postReceive(0, sge(e.region, regionSize)) }
+
+// postReceive does nothing if the queue is full.
+func (e *end) postReceive(id uint64, sgl ...provider.SGE) {
+	free := must(e.own.BeginRecv())
+	if free.Len > 0 {
+		free.At(0).ID, free.At(0).SGL = id, append(free.At(0).SGL[:0], sgl...)
+	}
+	e.own.EndRecv(min(1, int(free.Len)))
 }
 
 // await steps the ends until e has n completions, and returns them.

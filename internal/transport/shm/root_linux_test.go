@@ -82,7 +82,7 @@ func TestHugePagesAreUsedAndGivenBack(t *testing.T) {
 			t.Fatalf("write %d has not landed", i)
 		}
 	}
-	if !a.out.directly || !a.out.target.Fragile() {
+	if !a.out.directly || !a.out.target.CanFault() {
 		t.Error("the huge page was not reached directly")
 	}
 	b.node.Regions.Release(huge)

@@ -3,13 +3,14 @@ package shm
 import (
 	"math/bits"
 
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/sys"
 )
 
 // segment is one end's mapping of a connection's memory. Only the first chunk is mapped at once,
 // so a peer costs few addresses until many lanes carry traffic.
 type segment struct {
-	file   sys.FD // the dialer's, and not the segment's to close
+	file   sys.FD // This is the dialer's, and not the segment's to close.
 	offset int64
 	chunks [chunks][]byte
 }
@@ -33,14 +34,14 @@ func (s *segment) reach(i laneIndex) (err error) {
 
 // These need a lane that has been reached.
 
-func (s *segment) head() *segmentHeader { return sys.At[segmentHeader](s.chunks[0]) }
+func (s *segment) head() *segmentHeader { return shared.At[segmentHeader](s.chunks[0]) }
 
 func (s *segment) control(i laneIndex) []byte {
 	chunk, _, nth := place(i)
 	return s.chunks[chunk][controlBase+nth*controlSize:][:controlSize]
 }
 
-func (s *segment) header(i laneIndex) *laneHeader { return sys.At[laneHeader](s.control(i)) }
+func (s *segment) header(i laneIndex) *laneHeader { return shared.At[laneHeader](s.control(i)) }
 
 func payloadAt(i laneIndex) (chunk, start int) {
 	chunk, lanes, nth := place(i)
@@ -51,7 +52,7 @@ func payloadAt(i laneIndex) (chunk, start int) {
 func (s *segment) fill(l *lane, slots int) {
 	chunk, start := payloadAt(l.index)
 	l.header = s.header(l.index)
-	l.slots = sys.Array[slot](s.control(l.index)[headerSize:], slots)
+	l.slots = shared.Array[slot](s.control(l.index)[headerSize:], slots)
 	l.payload = s.chunks[chunk][start:][:payloadSize]
 }
 

@@ -4,36 +4,32 @@ import (
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
-// This file has the loops for runs of short messages. They stop at anything else,
-// and the general path goes on from there.
+// This file has the shortcuts for short messages. They stop at anything else, and the general path
+// goes on from there. TestShortcutsDecideNothing compares the two.
 
 // transmitShort moves the RC requests that are short, and reports whether that was all of them.
 func (l *outLane) transmitShort() bool {
-	pair := l.port.pair
-	ready := pair.Ready()
-	if ready.Len == 0 {
+	ready := l.qp.requester.Ready()
+	switch {
+	case ready.Len == 0:
 		return false
+	case ready.At(0).Op == provider.OpWrite:
+		return l.writeShort(ready) == int(ready.Len)
 	}
-	var n int
-	if ready.At(0).Op == provider.OpWrite {
-		n = l.writeShort(ready)
-	} else {
-		n = l.sendShort(ready)
-	}
-	return n == int(ready.Len)
+	return l.sendShort(ready) == int(ready.Len)
 }
 
 func (l *outLane) sendShort(ready provider.Slots[provider.SendWR]) (n int) {
-	pair := l.port.pair
+	requester := l.qp.requester
 	for most := min(int(ready.Len), len(l.slots)-1-int(l.inFlight())); n < most; n++ {
 		w := ready.At(n)
 		if !w.Op.IsSend() || w.Length > inlineSize {
 			break
 		}
-		data := pair.Short(w)
+		data := requester.ShortData(w)
 		if data == nil {
 			break
 		}
@@ -41,69 +37,112 @@ func (l *outLane) sendShort(ready provider.Slots[provider.SendWR]) (n int) {
 		if len(data) == mem.WordSize {
 			mem.CopyWord(s.body[:], data)
 		} else {
-			sys.Move(s.body[:len(data)], data)
+			shared.Move(s.body[:len(data)], data)
 		}
-		if !pair.Stood(w) {
+		if !requester.SourceStillRegistered(w) {
 			break
 		}
-		// The flag has the same bit in a request and in a slot.
-		s.op, s.flags = w.Op, slotFirst|slotLast|slotFlags(w.Flags)&slotSolicited
-		s.size, s.imm, s.target.Length = uint32(len(data)), w.Imm, uint32(len(data))
-		pair.SentShort(1)
+		s.describeSend(w.Op, w.Flags, len(data))
+		s.imm = w.Imm
+		requester.SentShort(1)
 		l.advance(s)
 		l.sendAt = l.tail
 	}
 	if n == int(ready.Len) {
-		l.flush(pair.Awaited())
+		l.flush(requester.Awaited())
 	}
 	return n
 }
 
+// describeSend fills the header of a slot that is a whole send.
+func (s *slot) describeSend(op provider.Opcode, flags provider.SendFlags, length int) {
+	s.op, s.flags = op, slotFirst|slotLast|slotFlags(flags)&slotSolicited
+	s.size, s.target.Length = uint32(length), uint32(length)
+}
+
 // writeShort is tryDirect, for a run of writes under one mark.
 func (l *outLane) writeShort(ready provider.Slots[provider.SendWR]) (n int) {
-	pair, h := l.port.pair, l.header
-	if l.inFlight() > 0 || l.target.View == nil {
+	requester := l.qp.requester
+	if l.inFlight() > 0 {
 		return 0
 	}
-	h.busy.Store(l.gen)
-	if l.grants(provider.AccessRemoteWrite) {
+	if l.beginAccess(provider.AccessRemoteWrite) {
 		for most := min(int(ready.Len), turnBytes/smallSize); n < most; n++ {
 			w := ready.At(n)
 			if w.Op != provider.OpWrite || w.Length > smallSize {
 				break
 			}
-			target := l.target.Find(mem.PD(h.pd.Load()), provider.SGE{Addr: w.Addr, Length: uint32(w.Length), Key: w.RKey}, provider.AccessRemoteWrite)
-			data := pair.Short(w)
-			if target == nil || data == nil || l.target.Fragile() {
-				break
-			}
-			if len(data) == mem.WordSize {
-				mem.CopyWord(target, data)
-			} else {
-				mem.Copy(target, data)
-			}
-			if !pair.Stood(w) {
+			data := requester.ShortData(w)
+			if data == nil || !l.write(w.Addr, w.RKey, data) || !requester.SourceStillRegistered(w) {
 				break
 			}
 		}
 	}
-	sys.StoreRelease(&h.busy, 0)
-	pair.SentShort(n)
-	pair.Complete(pair.Transmitted())
+	l.endAccess()
+	requester.SentShort(n)
+	requester.Complete(requester.Transmitted())
 	return n
+}
+
+// TransmitInline implements queue.InlineTransport.
+func (q *QP) TransmitInline(op provider.Opcode, flags provider.SendFlags, addr uint64, key provider.Key, data []byte) bool {
+	l := q.out
+	// The data is not kept, so the request must never have to take the wire.
+	if !q.reliable || !l.isOpen() || !l.served {
+		return false
+	}
+	if op == provider.OpSend {
+		return l.sendInline(flags, data)
+	}
+	if l.inFlight() > 0 {
+		return false
+	}
+	written := l.beginAccess(provider.AccessRemoteWrite) && l.write(addr, key, data)
+	l.endAccess()
+	return written
+}
+
+func (l *outLane) sendInline(flags provider.SendFlags, data []byte) bool {
+	if len(data) > inlineSize || l.full() {
+		return false
+	}
+	seq, signaled := l.tail, flags&provider.SendSignaled != 0
+	s := l.slot(seq)
+	if len(data) == mem.WordSize {
+		mem.CopyWord(s.body[:], data)
+	} else {
+		shared.Move(s.body[:len(data)], data)
+	}
+	s.describeSend(provider.OpSend, flags, len(data))
+	if signaled {
+		s.flags |= slotNotify
+	}
+	shared.StoreRelease(&s.seq, seq+1)
+
+	*l.record(seq) = record{completes: l.qp.requester.Transmitted() + 1, payloadEnd: l.payloadTail}
+	l.tail++
+	l.published, l.sendAt = l.tail, l.tail
+	l.announce()
+	if signaled {
+		l.notifyAt = l.tail
+		l.watch(true)
+	}
+	return true
 }
 
 // consumeShort takes whole sends that lie in their slots, from next on and before
 // limit. It returns where it stopped, and the union of their flags.
 func (l *inLane) consumeShort(next, limit uint32) (uint32, slotFlags) {
 	var all slotFlags
-	for pair := l.port.pair; next != limit; next++ {
+	for responder := l.qp.responder; next != limit; next++ {
 		s := l.slot(next)
 		if s.seq.Load() != next+1 {
 			break
 		}
-		op, flags, size := s.op, s.flags, s.size
-		if flags&^(slotSolicited|slotNotify) != slotFirst|slotLast || size > inlineSize || op != provider.OpSend && op != provider.OpSendImm {
+		op, flags := s.op, s.flags
+		size := s.size
+		whole := flags&^(slotSolicited|slotNotify) == slotFirst|slotLast && size <= inlineSize
+		if !whole || op != provider.OpSend && op != provider.OpSendImm {
 			break
 		}
 		var imm uint32
@@ -114,7 +153,7 @@ func (l *inLane) consumeShort(next, limit uint32) (uint32, slotFlags) {
 		if flags&slotSolicited != 0 {
 			wc |= provider.WCSolicited
 		}
-		if !pair.RespondShort(s.body[:size], imm, wc) {
+		if !responder.RespondShort(s.body[:size], imm, wc) {
 			break
 		}
 		all |= flags
@@ -125,17 +164,21 @@ func (l *inLane) consumeShort(next, limit uint32) (uint32, slotFlags) {
 
 func (l *inLane) rest() {
 	if l.rested.Load() == 0 {
-		sys.StorePlain(&l.rested, 1)
+		shared.StorePlain(&l.rested, 1)
 	}
 }
 
-// warm reports whether a connected lane needs none of the upkeep of serve.
-func (l *inLane) warm() bool { return l.active && l.hot != 0 && l.port.datagrams == nil }
+// isWarm reports whether a connected lane needs none of the upkeep of turn and serve.
+func (l *inLane) isWarm() bool {
+	q := l.qp
+	awaitsAck := q.out != nil && q.out.watching.Load() != 0
+	return l.active && l.hot != 0 && q.datagrams == nil && !awaitsAck
+}
 
-// pollShort is poll, for PollFor. It reports whether it left the pair locked.
+// pollShort is poll, for PollFor. It reports whether it left the pair locked, for Bypass.
 func (l *inLane) pollShort(cq *queue.CQ, most int) bool {
-	p := l.port
-	p.pair.Lock()
+	q := l.qp
+	q.pair.Lock()
 	first, limit := l.next.Load(), uint32(queue.Batch)
 	if most > 0 {
 		limit = uint32(min(most, queue.Batch))
@@ -144,11 +187,10 @@ func (l *inLane) pollShort(cq *queue.CQ, most int) bool {
 	// slot can be a cache miss.
 	if l.rested.Load() != 0 {
 		limit = 1
-		sys.StorePlain(&l.rested, 0)
+		shared.StorePlain(&l.rested, 0)
 	}
 	next, flags := first, slotFlags(0)
-	awaitsAck := p.out != nil && p.out.watching.Load() != 0
-	if l.warm() && !awaitsAck && !p.pair.MayOverrun() {
+	if l.isWarm() && !q.responder.MayOverrun() {
 		next, flags = l.consumeShort(first, first+limit)
 	}
 	if next == first {
@@ -156,62 +198,9 @@ func (l *inLane) pollShort(cq *queue.CQ, most int) bool {
 	} else {
 		l.acknowledge(next, flags)
 	}
-	if p.pair.Lends(cq, most) {
+	if q.responder.CanBypass(cq, most) {
 		return true
 	}
-	p.pair.Unlock()
+	q.pair.Unlock()
 	return false
-}
-
-// TransmitInline implements queue.InlineLink.
-func (p *Port) TransmitInline(op provider.Opcode, flags provider.SendFlags, addr uint64, key provider.Key, data []byte) bool {
-	l := p.out
-	// The data is not kept, so there must be no way back.
-	if !p.reliable || l == nil || !l.served || l.ended {
-		return false
-	}
-	if op == provider.OpSend {
-		return l.sendInline(flags, data)
-	}
-	h := l.header
-	if l.inFlight() > 0 {
-		return false
-	}
-	h.busy.Store(l.gen)
-	target := l.target.Again(addr, len(data), key)
-	ok := target != nil && l.grants(provider.AccessRemoteWrite)
-	if ok && len(data) == mem.WordSize {
-		mem.CopyWord(target, data)
-	} else if ok {
-		mem.Copy(target[:len(data)], data)
-	}
-	sys.StoreRelease(&h.busy, 0)
-	return ok
-}
-
-func (l *outLane) sendInline(flags provider.SendFlags, data []byte) bool {
-	if len(data) > inlineSize || l.full() {
-		return false
-	}
-	seq, signaled := l.tail, flags&provider.SendSignaled != 0
-	s, f := l.slot(seq), slotFirst|slotLast|slotFlags(flags)&slotSolicited
-	if signaled {
-		f |= slotNotify
-	}
-	if len(data) == mem.WordSize {
-		mem.CopyWord(s.body[:], data)
-	} else {
-		sys.Move(s.body[:len(data)], data)
-	}
-	s.op, s.flags, s.size, s.target.Length = provider.OpSend, f, uint32(len(data)), uint32(len(data))
-	sys.StoreRelease(&s.seq, seq+1)
-
-	*l.record(seq) = record{completes: l.port.pair.Transmitted() + 1, payloadEnd: l.payloadTail}
-	l.tail, l.published, l.sendAt = seq+1, seq+1, seq+1
-	l.announce()
-	if signaled {
-		l.notifyAt = l.tail
-		l.watch(true)
-	}
-	return true
 }

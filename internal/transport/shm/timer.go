@@ -10,7 +10,7 @@ import (
 	"github.com/weft/weft/internal/queue"
 )
 
-// The data path reads no clock. A port that has work in flight joins a list, and
+// The data path reads no clock. A QP that has work in flight joins a list, and
 // each tick compares its counters with those of the last.
 const (
 	// TickPeriod is how often Tick wants to be called.
@@ -27,39 +27,39 @@ const (
 
 type timers struct {
 	mu       sync.Mutex
-	joined   []*Port // since the last tick
-	greeters []*conn // whose greetings wait
+	joined   []*QP   // These have asked for ticks since the last one.
+	greeters []*conn // These have a greeting that waits.
 
 	// These belong to the poller's goroutine.
-	ports  []*Port
+	qps    []*QP
 	paused []*block
-	jammed time.Duration // since a waiting greeting left
+	jammed time.Duration // No waiting greeting has left for so long.
 }
 
-// watch is what a port knows of its peer's silence.
+// watch is what a QP knows of its peer's silence.
 type watch struct {
-	timed   bool  // the port is on the list
-	problem error // why it has no lane
-	doomed  bool  // it will never have one
-	died    bool  // and the peer's process is dead
-	waiting bool  // since the last tick, at least
-	asked   bool  // the peer, whether its refusal still holds
-	waited  time.Duration
-	retries int // counted so far in this silence
+	timed    bool  // The QP is on the list.
+	problem  error // This says why it has no lane.
+	peerLost bool  // It will never have one.
+	died     bool  // The peer's process is dead.
+	waiting  bool  // It has waited since the last tick, at least.
+	asked    bool  // The peer has been asked whether its refusal still holds.
+	waited   time.Duration
+	retries  int // So many have been counted in this silence.
 }
 
-func (p *Port) keepTime() {
-	if p.timed {
+func (q *QP) keepTime() {
+	if q.timed {
 		return
 	}
-	p.timed = true
-	t := &p.node.timers
+	q.timed = true
+	t := &q.node.timers
 	t.mu.Lock()
-	t.joined = append(t.joined, p)
+	t.joined = append(t.joined, q)
 	first := len(t.joined) == 1
 	t.mu.Unlock()
 	if first {
-		p.node.Poller.Wake()
+		q.node.Poller.Wake()
 	}
 }
 
@@ -68,7 +68,7 @@ func (n *Node) Timed() bool {
 	t := &n.timers
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.joined)+len(t.ports)+len(t.paused)+len(t.greeters) > 0
+	return len(t.joined)+len(t.qps)+len(t.paused)+len(t.greeters) > 0
 }
 
 // Tick runs the timers.
@@ -76,17 +76,18 @@ func (n *Node) Tick(elapsed time.Duration) {
 	t := &n.timers
 	elapsed = min(elapsed, longestTick)
 	n.tickGreetings(elapsed)
-	kept := t.ports[:0]
-	for _, p := range t.ports {
-		p.pair.Lock()
-		if p.timed = p.tick(elapsed); p.timed {
-			kept = append(kept, p)
+	kept := t.qps[:0]
+	for _, q := range t.qps {
+		q.pair.Lock()
+		q.timed = q.tick(elapsed)
+		if q.timed {
+			kept = append(kept, q)
 		}
-		p.pair.Unlock()
+		q.pair.Unlock()
 	}
-	clear(t.ports[len(kept):])
+	clear(t.qps[len(kept):])
 	t.mu.Lock()
-	t.ports = append(kept, t.joined...)
+	t.qps = append(kept, t.joined...)
 	clear(t.joined)
 	t.joined = t.joined[:0]
 	t.mu.Unlock()
@@ -100,133 +101,129 @@ func (n *Node) Tick(elapsed time.Duration) {
 	}
 }
 
-// tick reports whether the port needs more ticks.
-func (p *Port) tick(elapsed time.Duration) (again bool) {
-	if !p.pair.Receiving() || !p.connected && p.datagrams == nil {
+// tick reports whether the QP needs more ticks.
+func (q *QP) tick(elapsed time.Duration) (again bool) {
+	if !q.pair.Receiving() || !q.connected && q.datagrams == nil {
 		return false
 	}
-	for i := len(p.in) - 1; i >= 0; i-- { // a lane may remove itself
-		again = p.in[i].tick(elapsed) || again
+	for i := len(q.in) - 1; i >= 0; i-- { // A lane may remove itself.
+		again = q.in[i].tick(elapsed) || again
 	}
-	if d := p.datagrams; d != nil {
+	if d := q.datagrams; d != nil {
 		d.onWire = destination{}
 		for _, l := range d.lanes {
 			if l.tick(elapsed) {
 				again = true
 			} else if len(d.lanes) > keptLanes {
-				p.detach(l)
+				q.detach(l)
 			}
 		}
-	} else if p.out != nil {
-		again = p.out.tick(elapsed) || again
+	} else {
+		again = q.out.tick(elapsed) || again
 	}
-	p.Transmit()
-	if p.onWire {
-		return p.tickOnWire(elapsed) || again
+	q.Transmit()
+	if q.onWire {
+		return q.tickOnWire(elapsed) || again
 	}
-	if p.out != nil && p.out.active || p.mustWait() {
+	if q.out != nil && q.out.active || q.mustWait() {
 		again = true
 	}
-	return p.tickPeer(elapsed) || again
+	return q.tickPeer(elapsed) || again
 }
 
-// tickPeer fails a port whose peer has been silent for too long.
-func (p *Port) tickPeer(elapsed time.Duration) (again bool) {
-	pair := p.pair
-	busy := p.reliable && pair.Busy()
-	if !busy && !p.died {
-		p.waiting, p.asked = false, false
-		p.waited, p.retries = 0, 0
+// tickPeer fails a QP whose peer has been silent for too long.
+func (q *QP) tickPeer(elapsed time.Duration) (again bool) {
+	pair := q.pair
+	busy := q.reliable && q.requester.Busy()
+	if !busy && !q.died {
+		q.waiting, q.asked = false, false
+		q.waited, q.retries = 0, 0
 		return false
 	}
-	if p.out != nil && !p.doomed {
-		p.waited = p.out.silent
-	} else if p.waiting {
-		p.waited += elapsed
+	if q.out != nil && !q.peerLost {
+		q.waited = q.out.silent
+	} else if q.waiting {
+		q.waited += elapsed
 	}
-	p.waiting = true
-	limit, problem := p.patience()
-	if timeout := pair.Attr.Timeout; timeout != 0 {
-		due := min(int(p.waited/timeout.Duration()), int(pair.Attr.Retries))
-		pair.Counts[queue.CountRetries] += uint64(max(due-p.retries, 0))
-		p.retries = due
+	q.waiting = true
+	limit, problem := q.patience()
+	if timeout := pair.Attr().Timeout; timeout != 0 {
+		due := min(int(q.waited/timeout.Duration()), int(pair.Attr().Retries))
+		pair.CountMany(queue.CountRetries, int(max(due-q.retries, 0)))
+		q.retries = due
 	}
-	if p.waited < limit || p.askAgain() {
+	if q.waited < limit || q.askAgain() {
 		return true
 	}
 	if busy {
-		pair.Fail(provider.StatusRetryExceeded, fmt.Sprintf("%v did not take the request in %v: %s", p.peer(), p.waited.Round(TickPeriod), problem))
+		q.requester.Fail(provider.StatusRetryExceeded, fmt.Sprintf("%v did not take the request in %v: %v", q.peer(), q.waited.Round(TickPeriod), problem))
 	} else {
-		pair.Break(fmt.Sprintf("%v is gone: %s", p.peer(), problem))
+		pair.Break(fmt.Sprintf("%v is gone: %v", q.peer(), problem))
 	}
 	return false
 }
 
-// patience returns how long the port waits for its peer, and what seems to be wrong. A peer that is
+// patience returns how long the QP waits for its peer, and what seems to be wrong. A peer that is
 // alive but silent is waited for, since its NIC would go on answering.
-func (p *Port) patience() (time.Duration, fmt.Stringer) {
+func (q *QP) patience() (time.Duration, error) {
 	const forever = time.Duration(math.MaxInt64)
-	attr := &p.pair.Attr
+	attr := q.pair.Attr()
 	limit := forever
-	if attr.Timeout != 0 && p.pair.Busy() {
+	if attr.Timeout != 0 && q.requester.Busy() {
 		limit = attr.Timeout.Duration() * time.Duration(attr.Retries+1)
 	}
 	switch {
-	case p.doomed:
-		return min(limit, graceTime), explanation{p.problem}
-	case p.out == nil && p.problem != errBacklog:
-		return max(limit, p.node.Patience), explanation{p.problem}
-	case p.out != nil && p.out.sent != nil && p.out.refusal() != 0:
-		return max(limit, p.node.Patience), p.out.refusal()
+	case q.peerLost:
+		return min(limit, graceTime), q.problem
+	case q.out == nil && q.problem != errBacklog:
+		return max(limit, q.node.Patience), q.problem
+	case q.out.wasOpened() && q.out.verdict() != 0:
+		return max(limit, q.node.Patience), q.out.verdict()
 	}
 	return forever, nil
 }
 
 // askAgain withdraws a refusal once, and reports whether it did. The peer may have become ready and
 // then been stopped, so only an answer that is given after the time is up counts.
-func (p *Port) askAgain() bool {
-	l := p.out
-	if p.asked || p.doomed || l == nil || !l.refusal().mayPass() {
+func (q *QP) askAgain() bool {
+	l := q.out
+	refused := l.wasOpened() && l.verdict().mayPass()
+	if !refused || q.asked || q.peerLost {
 		return false
 	}
-	p.asked = true
-	if why := l.refusal(); why.mayPass() {
+	q.asked = true
+	if why := l.verdict(); why.mayPass() {
 		l.header.verdict.CompareAndSwap(uint32(why), 0)
 	}
 	l.conn.notify(l.index, nil)
 	return true
 }
 
-// explanation describes a problem only if it is printed.
-type explanation struct{ err error }
-
-func (e explanation) String() string { return e.err.Error() }
-
-// doom notes that the peer of a connected port will never answer.
-func (p *Port) doom(cause error) {
-	if !p.doomed {
-		p.waited = 0
+// losePeer notes that the peer of a connected QP will never answer.
+func (q *QP) losePeer(cause error) {
+	if !q.peerLost {
+		q.waited = 0
 	}
-	p.doomed, p.problem = true, cause
-	p.keepTime()
+	q.peerLost, q.problem = true, cause
+	q.keepTime()
 }
 
 // lose detaches a lane whose connection has ended.
-func (p *Port) lose(l *outLane, cause error, died bool) {
+func (q *QP) lose(l *outLane, cause error, died bool) {
 	l.collect()
 	if !l.gone {
-		p.detach(l)
+		q.detach(l)
 	}
-	if !p.reliable && isNoLane(cause) {
-		p.pair.Counts[queue.DropNoPeer] += uint64(l.inFlight())
+	if !q.reliable && isNoLane(cause) {
+		q.pair.CountMany(queue.DropNoPeer, int(l.inFlight()))
 	}
 	switch {
-	case p.datagrams != nil, p.onWire:
+	case q.datagrams != nil, q.onWire:
 	case isNoLane(cause) && !l.served:
-		p.fallBack(cause)
-	case p.reliable || died:
-		p.doom(cause)
-		p.died = died
+		q.fallBack(cause)
+	case q.reliable || died:
+		q.losePeer(cause)
+		q.died = died
 	}
-	p.Transmit()
+	q.Transmit()
 }

@@ -2,7 +2,7 @@ package shm
 
 import (
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 const (
@@ -18,13 +18,14 @@ const (
 type outcome uint8
 
 const (
-	moved   outcome = iota // some or all of it went, or it failed
-	blocked                // until the responder consumes more
+	moved   outcome = iota // Some or all of it has gone, or it has failed.
+	blocked                // It waits until the responder consumes more.
 )
 
 // transmit moves the next piece of a request.
 func (l *outLane) transmit(w *provider.SendWR) outcome {
-	if !w.Op.IsSend() && !w.Op.HasImm() {
+	q := l.qp
+	if !w.Op.TakesReceive() && q.pair.Shortcuts() {
 		if result, handled := l.tryDirect(w); handled {
 			return result
 		}
@@ -32,23 +33,28 @@ func (l *outLane) transmit(w *provider.SendWR) outcome {
 	if l.full() {
 		return blocked
 	}
-	pair := l.port.pair
-	left := w.Length - pair.Offset
+	offset := q.requester.Offset()
+	left, s := w.Length-offset, l.slot(l.tail)
 	switch {
-	case left <= inlineSize && !w.Op.Fetches():
-		if s := l.slot(l.tail); pair.Gather(pair.Offset, s.body[:left]) {
+	case w.Op.Fetches():
+	case left <= inlineSize:
+		if q.gather(offset, s.body[:left]) {
 			l.put(s, w, left, 0)
 		}
 		return moved
-	case left >= pullSize && l.port.reliable && !w.Op.Fetches():
-		if from, ok := pair.Shareable(w, pair.Offset); ok {
-			s := l.slot(l.tail)
-			*sys.At[reference](s.body[:]) = reference{at: from.Addr, key: from.Key}
+	case left >= pullSize && q.reliable:
+		if region, from := q.requester.Locate(q.requester.Transmitted(), offset); region != nil && region.Shared() {
+			*shared.At[reference](s.body[:]) = reference{at: from.Addr, key: from.Key}
 			l.put(s, w, min(int(from.Length), turnBytes), slotPull)
 			return moved
 		}
 	}
 	return l.putChunk(w, min(left, chunkSize))
+}
+
+// gather copies data of the request in transmission, or refuses that and reports false.
+func (q *QP) gather(offset int, dst []byte) bool {
+	return q.requester.Gather(q.requester.Transmitted(), offset, dst)
 }
 
 // full keeps one slot free, for flush's empty one.
@@ -59,24 +65,25 @@ func (l *outLane) putChunk(w *provider.SendWR, size int) outcome {
 	if !ok {
 		return blocked
 	}
-	pair := l.port.pair
+	requester := l.qp.requester
+	s, offset := l.slot(l.tail), requester.Offset()
 	if !w.Op.Fetches() {
-		if !pair.Gather(pair.Offset, l.payload[at:][:size]) {
+		if !l.qp.gather(offset, l.payload[at:][:size]) {
 			return moved
 		}
-		l.port.budget -= size
+		l.qp.budget -= size
 	}
-	s, offset := l.slot(l.tail), uint32(pair.Offset)
-	*sys.At[reference](s.body[:]) = reference{at: uint64(at), compareAdd: w.CompareAdd, swap: w.Swap}
+	*shared.At[reference](s.body[:]) = reference{at: uint64(at), compareAdd: w.CompareAdd, swap: w.Swap}
 	l.payloadTail = end
 	r := l.put(s, w, size, slotRing)
 	if w.Op.Fetches() && size > 0 {
-		if r.response, r.offset = uint32(size), offset; pair.Offset == 0 {
+		r.response, r.offset = uint32(size), uint32(offset)
+		if offset+size == w.Length {
 			r.offset |= lastResponse
 		}
 		l.responses++
 	}
-	if size == chunkSize { // the responder can start on it while we fill the next
+	if size == chunkSize { // The responder can start on it while we fill the next.
 		l.flush(true)
 	}
 	return moved
@@ -98,24 +105,26 @@ func (l *outLane) payloadRoom(size int) (at, end uint32, ok bool) {
 
 // put finishes the slot at the tail, whose body is written, and advances the request.
 func (l *outLane) put(s *slot, w *provider.SendWR, size int, flags slotFlags) *record {
-	pair := l.port.pair
-	if pair.Offset == 0 {
+	requester := l.qp.requester
+	if requester.Offset() == 0 {
 		flags |= slotFirst
 	}
 	if w.Flags&provider.SendSolicited != 0 {
 		flags |= slotSolicited
 	}
-	if pair.Offset += size; pair.Offset >= w.Length {
+	requester.Seek(requester.Offset() + size)
+	if requester.Offset() >= w.Length {
 		flags |= slotLast
-		l.port.sent(w)
+		l.qp.sent(w)
 	}
-	s.op, s.flags, s.size, s.imm = w.Op, flags, uint32(size), w.Imm
-	s.target = provider.SGE{Addr: w.Addr, Length: uint32(w.Length), Key: w.RKey}
+	s.op, s.flags = w.Op, flags
+	s.size, s.imm = uint32(size), w.Imm
+	s.target = targetOf(w)
 	r := l.advance(s)
-	if w.Op.IsSend() || w.Op.HasImm() {
+	if w.Op.TakesReceive() {
 		l.sendAt = l.tail
 	}
-	l.small = size <= smallSize
+	l.lastIsSmall = size <= smallSize
 	return r
 }
 
@@ -123,9 +132,10 @@ func (l *outLane) put(s *slot, w *provider.SendWR, size int, flags slotFlags) *r
 // is not published, so only that one needs a release store.
 func (l *outLane) advance(s *slot) *record {
 	r := l.record(l.tail)
-	*r = record{completes: l.port.pair.Transmitted(), payloadEnd: l.payloadTail}
-	if l.tail++; l.tail != l.published+1 {
-		sys.StorePlain(&s.seq, l.tail)
+	*r = record{completes: l.qp.requester.Transmitted(), payloadEnd: l.payloadTail}
+	l.tail++
+	if l.tail != l.published+1 {
+		shared.StorePlain(&s.seq, l.tail)
 	}
 	return r
 }
@@ -134,7 +144,8 @@ func (l *outLane) advance(s *slot) *record {
 // says when it has consumed them all; otherwise it stays silent, and the line with
 // its acknowledgements stays in its own cache.
 func (l *outLane) flush(watch bool) {
-	if watch = watch && l.inFlight() > 0; watch && l.notifyAt != l.tail {
+	watch = watch && l.inFlight() > 0
+	if watch && l.notifyAt != l.tail {
 		if l.tail == l.published {
 			s := l.slot(l.tail)
 			s.flags, s.size = slotEmpty, 0
@@ -145,7 +156,7 @@ func (l *outLane) flush(watch bool) {
 	}
 	if first := l.published; first != l.tail {
 		l.published = l.tail
-		sys.StoreRelease(&l.slot(first).seq, first+1)
+		shared.StoreRelease(&l.slot(first).seq, first+1)
 		l.announce()
 	}
 	l.watch(watch)
@@ -156,21 +167,21 @@ func (l *outLane) announce() {
 	l.conn.notify(l.index, &l.header.requestsHot)
 	if !l.active {
 		l.active = true
-		l.port.keepTime()
+		l.qp.keepTime()
 	}
-	if l.small && l.sendAt != l.tail {
-		sys.StorePlain(&l.nudge, shortNudge)
+	if l.lastIsSmall && l.sendAt != l.tail {
+		shared.StorePlain(&l.nudge, shortNudge)
 	} else {
-		sys.StorePlain(&l.nudge, longNudge)
+		shared.StorePlain(&l.nudge, longNudge)
 	}
 }
 
 // watch tells pollers whether to look for acknowledgements.
 func (l *outLane) watch(watch bool) {
 	if watch != (l.watching.Load() != 0) {
-		sys.StorePlain(&l.watching, l.watching.Load()^1)
+		shared.StorePlain(&l.watching, l.watching.Load()^1)
 	}
 	if watch && l.hot == 0 {
-		l.port.node.hotOut.enter(l, &l.lane, &l.header.acksHot)
+		l.qp.node.hotOut.enter(l, &l.lane, &l.header.acksHot)
 	}
 }

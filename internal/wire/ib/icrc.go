@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 // Flow holds the fields of the IP and UDP headers that the invariant CRC covers,
@@ -57,7 +57,7 @@ func (f *Flow) SealCopy(packet []byte, at int, payload []byte, id ID) {
 	room := packet[:end:end][at : at+len(payload)]
 	r, done := f.headers(packet, id).words(packet[BTHSize:at]).copyBulk(room, payload)
 	if done < len(payload) {
-		sys.Move(room[done:], payload[done:])
+		shared.Move(room[done:], payload[done:])
 	}
 	little.PutUint32(packet[end:], ^uint32(r.update(packet[at+done:end])))
 }

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 func TestSealCopySurvivesAFault(t *testing.T) {
@@ -22,7 +22,7 @@ func TestSealCopySurvivesAFault(t *testing.T) {
 	for _, size := range []int{8, 256, 320, 1001, 4096} {
 		for _, beyond := range []int{0, 1, size} {
 			packet, payload := make([]byte, SendOnly.PacketSize(size)), memory[page+beyond-size:][:size]
-			if ok := sys.Guard(func() { flow4.SealCopy(packet, BTHSize, payload, 0) }); ok != (beyond == 0) {
+			if ok := shared.Guard(func() { flow4.SealCopy(packet, BTHSize, payload, 0) }); ok != (beyond == 0) {
 				t.Errorf("%d bytes, %d of them unreadable: success is %t", size, beyond, ok)
 			}
 		}

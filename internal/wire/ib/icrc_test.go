@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 )
 
 var (
@@ -128,7 +128,7 @@ func TestCRCDoesNotAllocate(t *testing.T) {
 		payload, packet := noise(size), noise(SendOnly.PacketSize(size))
 		if n := testing.AllocsPerRun(10, func() {
 			f := flow4
-			sys.Guard(func() { f.SealCopy(packet, BTHSize, payload, 1) })
+			shared.Guard(func() { f.SealCopy(packet, BTHSize, payload, 1) })
 			f.Seal(packet, 1)
 			f.Check(packet, 2)
 		}); n != 0 {

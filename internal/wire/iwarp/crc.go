@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 
-	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/shared"
 	"github.com/weft/weft/internal/wire/fold"
 )
 
@@ -39,7 +39,7 @@ func (c CRC) AddCopy(dst, src []byte) CRC {
 	if n > 0 {
 		c = folded(first, second)
 	}
-	sys.Move(dst[n:], src[n:])
+	shared.Move(dst[n:], src[n:])
 	return c.Add(dst[n:])
 }
 
@@ -47,7 +47,7 @@ func folded(first, second uint64) CRC {
 	var words [16]byte
 	binary.LittleEndian.PutUint64(words[:], first)
 	binary.LittleEndian.PutUint64(words[8:], second)
-	return CRC(crc32.Update(^uint32(0), table, sys.Lend(words[:])))
+	return CRC(crc32.Update(^uint32(0), table, shared.NoEscape(words[:])))
 }
 
 // Put writes the field. Like iSCSI's, it has its low byte first.

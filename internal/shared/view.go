@@ -1,0 +1,25 @@
+package shared
+
+import "unsafe"
+
+// Addr returns the address of b's first byte.
+func Addr(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
+// At views the start of b as a T, which must hold no pointers.
+func At[T any](b []byte) *T {
+	var t *T
+	return (*T)(unsafe.Pointer(&b[:unsafe.Sizeof(*t)][0]))
+}
+
+// Array views the start of b as n values of T, which must hold no pointers.
+func Array[T any](b []byte, n int) []T {
+	var t *T
+	return unsafe.Slice(At[T](b[:n*int(unsafe.Sizeof(*t))]), n)
+}
+
+// NoEscape returns b, hidden from escape analysis, for a call through an interface
+// that promises to keep no pointer to it.
+func NoEscape(b []byte) []byte {
+	address := uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), len(b))
+}

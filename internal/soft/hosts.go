@@ -1,0 +1,50 @@
+package soft
+
+import (
+	"github.com/weft/weft/internal/progress"
+	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/internal/transport/iwarp"
+	"github.com/weft/weft/internal/transport/packet"
+	"github.com/weft/weft/internal/transport/roce"
+	"github.com/weft/weft/internal/wire/ether"
+)
+
+// host is a transport's share of a device, on the network.
+type host interface {
+	progress.Source
+	Counts() queue.Counts
+	Close()
+}
+
+// useEthernet makes a RoCE device, which has raw packets too.
+func (d *device) useEthernet(config roce.Config) {
+	config.Network, config.Now = d.world.Packets, d.world.Now
+	config.Wake, config.Active = d.driver.Wake, d.driver.Active()
+	config.DropLog, config.Patience = d.options.DropLog, d.options.Patience
+	mac := func() ether.MAC { return d.addresses.current().Ports[0].MAC }
+	d.roce = roce.NewHost(config)
+	d.frames = packet.NewHost(packet.Config{Network: d.world.Frames, Now: config.Now, MAC: mac, Wake: config.Wake, Active: config.Active})
+	d.hosts = []host{d.roce, d.frames}
+}
+
+func (d *device) useIWARP(config iwarp.Config) (err error) {
+	m := &streamManager{router: router{d}, ids: map[*streamID]struct{}{}}
+	config.Network, config.Clock = d.world.Streams, d.world.Clock
+	config.Wake, config.Setups = d.driver.Wake, &m.mu
+	config.DropLog = d.options.DropLog
+	m.host, err = iwarp.NewHost(config)
+	if err != nil {
+		return err
+	}
+	d.streams, d.hosts = m, []host{m.host}
+	d.driver.Active().Add(1) // Pollers always ask its set of sockets.
+	return nil
+}
+
+func (d *device) start() {
+	var sources []progress.Source
+	for _, h := range d.hosts {
+		sources = append(sources, h)
+	}
+	d.driver.Start(sources...)
+}

@@ -1,9 +1,0 @@
-//go:build !amd64
-
-package sys
-
-// Pause is a hint to amd64 processors alone.
-func Pause() {}
-
-// MoveBulk is Move.
-func MoveBulk(dst, src []byte) { Move(dst, src) }

@@ -1,0 +1,51 @@
+// Package world is all that a software device takes from outside. A real device is given the
+// system's, and one of package verbstest a fabric's, so the same code runs in both.
+package world
+
+import (
+	"net/netip"
+
+	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/ethernet"
+	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/provider"
+)
+
+// World is one device's.
+type World struct {
+	clock.Clock
+	Routes
+	// Random returns bits for keys, ports and identifiers.
+	Random func() uint32
+
+	// A RoCE device has Packets and Frames, and an iWARP device has Streams.
+	Packets link.Network
+	Frames  ethernet.Network
+	Streams link.StreamNetwork
+}
+
+// Routes is what a host knows of its network.
+type Routes interface {
+	Interfaces() ([]Interface, error)
+	// RouteTo gives the zero Route if the host has no opinion.
+	RouteTo(dest netip.Addr) (Route, error)
+}
+
+// Interface is a network interface, and the port that a device on it has.
+type Interface struct {
+	Name     string
+	Loopback bool
+	Port     provider.PortInfo
+}
+
+// Route is the way to an address.
+type Route struct {
+	Source netip.Addr
+	MTU    provider.MTU
+}
+
+// Interfaces implements Routes, for a host that has this interface alone and reaches all by it.
+func (i Interface) Interfaces() ([]Interface, error) { return []Interface{i}, nil }
+
+// RouteTo implements Routes.
+func (Interface) RouteTo(netip.Addr) (Route, error) { return Route{}, nil }

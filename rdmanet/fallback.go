@@ -113,7 +113,8 @@ func (ch *chooser) outwait(first chan attempt) (a attempt, done bool) {
 
 // sound returns nil if a server answers over iWARP.
 func (ch *chooser) sound() error {
-	link, err := cm.Dial(ch.ctx, ch.address, cm.WithTransport(verbs.TransportIWARP))
+	// This is a hello of the version 0. With no private data at all, librdmacm's server would crash.
+	link, err := cm.Dial(ch.ctx, ch.address, cm.WithTransport(verbs.TransportIWARP), cm.WithPrivateData(make([]byte, helloSize)))
 	if err == nil { // it is another kind of program, as a true attempt will say
 		link.Close()
 	}

@@ -2,6 +2,9 @@
 
 package devices
 
-import "github.com/weft/weft/internal/hw"
+import (
+	"github.com/weft/weft/internal/hw"
+	"github.com/weft/weft/internal/hwcm"
+)
 
-var listKernel, openKernel, kernelAddresses = hw.List, hw.Open, hw.Addresses
+var listKernel, openKernel, kernelAddresses = hw.List, hw.Open, hwcm.Addresses

@@ -7,8 +7,6 @@ import (
 	"github.com/weft/weft/internal/provider"
 )
 
-func mtuFromC(m ibv.MTU) provider.MTU { return provider.MinMTU << min(max(m, 1)-1, 4) }
-
 func mtuToC(m provider.MTU) ibv.MTU { return ibv.MTU(bits.Len(uint(m / provider.MinMTU))) }
 
 // routeToC checks a route, and returns it with its port. InfiniBand needs no GRH within

@@ -42,7 +42,7 @@ func openContext(name string, handle ibv.Ptr, thorough bool) (*verbsContext, err
 	}
 	ptr, errno := ibv.OpenDevice.New(handle)
 	if errno != 0 {
-		return nil, fmt.Errorf("%s: %w", name, failed("ibv_open_device", errno))
+		return nil, fmt.Errorf("%s: %w", name, ibv.Failed("ibv_open_device", errno))
 	}
 	c := &verbsContext{
 		name: name, ptr: ptr, ops: *ibv.At[ibv.Context](ptr), extension: ibv.Extended(ptr),
@@ -77,7 +77,7 @@ func (c *verbsContext) queryDevice() error {
 		return nil
 	}
 	c.attr = ibv.DeviceAttrEx{}
-	return failed("ibv_query_device", ibv.QueryDevice.Do(c.ptr, uintptr(unsafe.Pointer(&c.attr.Attr))))
+	return ibv.Failed("ibv_query_device", ibv.QueryDevice.Do(c.ptr, uintptr(unsafe.Pointer(&c.attr.Attr))))
 }
 
 // refresh reads the ports again.

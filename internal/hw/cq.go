@@ -69,7 +69,7 @@ func (d *device) CreateCQ(size int, timestamps bool) (provider.CQ, error) {
 			c.pinner.Pin(c.stamps)
 		}
 		if errno != 0 {
-			return failed("ibv_create_cq", errno)
+			return ibv.Failed("ibv_create_cq", errno)
 		}
 		c.pinner.Pin(c.raw)
 		c.ring = newRing(size)
@@ -209,7 +209,7 @@ func (c *cq) Resize(size int) error {
 	if c.held() > size {
 		return provider.CQTooSmall(size, c.held())
 	}
-	if err := failed("ibv_resize_cq", ibv.ResizeCQ.Do(c.ptr, uintptr(size+maxHidden))); err != nil {
+	if err := ibv.Failed("ibv_resize_cq", ibv.ResizeCQ.Do(c.ptr, uintptr(size+maxHidden))); err != nil {
 		return err
 	}
 	for i := range c.held() {

@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/hw/ibv"
+	"github.com/weft/weft/internal/hwcm"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
@@ -27,7 +28,7 @@ type device struct {
 	channel ibv.Ptr // one completion channel serves all CQs
 	poller  *sys.Poller
 	names   names
-	cm      cmState
+	cm      *hwcm.Manager
 	epoch   time.Time
 	gone    atomic.Bool   // the device has failed, or is being removed
 	done    chan struct{} // closed by Close
@@ -51,7 +52,7 @@ func newDevice(c *verbsContext) (d *device, err error) {
 	d.Events = queue.NewEvents(d.done)
 	var errno syscall.Errno
 	if d.channel, errno = ibv.CreateCompChannel.New(c.ptr); errno != 0 {
-		err = failed("ibv_create_comp_channel", errno)
+		err = ibv.Failed("ibv_create_comp_channel", errno)
 	} else {
 		d.regions = mem.NewTable()
 		err = d.watch()
@@ -60,6 +61,7 @@ func newDevice(c *verbsContext) (d *device, err error) {
 		d.release(nil)
 		return nil, err
 	}
+	d.cm = hwcm.New(cmDevice{d}, d.poller)
 	go d.run()
 	return d, nil
 }
@@ -109,7 +111,7 @@ func (d *device) Clock() time.Duration {
 
 // Close implements provider.Device.
 func (d *device) Close() error {
-	d.closeCM()
+	d.cm.Close(d.gone.Load())
 	d.mu.Lock()
 	if d.isClosed() {
 		d.mu.Unlock()

@@ -114,7 +114,7 @@ func (d *device) readAsync() {
 		d.refresh() // if this fails the old description stands, until the next change
 		event.Port = int(int32(raw.Element))
 		d.Raise(event)
-		d.addressesChanged()
+		d.cm.AddressesChanged()
 	case provider.EventCQError:
 		if o.cq != nil {
 			o.cq.overran()
@@ -142,5 +142,5 @@ func (d *device) vanish() {
 		}
 	}
 	d.Raise(provider.Event{Type: provider.EventDeviceFatal})
-	d.failCM(errGone)
+	d.cm.Fail(errGone)
 }

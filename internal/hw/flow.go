@@ -29,7 +29,7 @@ func (q *qp) CreateFlow(rule provider.FlowRule) (provider.Flow, error) {
 		raw := ibv.FlowAttr(&rule, attr.Port)
 		var errno syscall.Errno
 		if f.ptr, errno = q.dev.extension.CreateFlow.New(q.ptr, uintptr(unsafe.Pointer(&raw[0]))); errno != 0 {
-			return failed("ibv_create_flow", errno)
+			return ibv.Failed("ibv_create_flow", errno)
 		}
 		q.flows[f] = struct{}{}
 		return nil
@@ -44,7 +44,7 @@ func (f *flow) destroy() error {
 		return provider.ErrClosed
 	}
 	delete(f.qp.flows, f)
-	return failed("ibv_destroy_flow", f.qp.dev.extension.DestroyFlow.Do(f.ptr))
+	return ibv.Failed("ibv_destroy_flow", f.qp.dev.extension.DestroyFlow.Do(f.ptr))
 }
 
 // describeLink fills in what an Ethernet port's interface knows.

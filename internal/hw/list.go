@@ -42,7 +42,7 @@ func eachDevice(visit func(name string, handle ibv.Ptr)) error {
 	if errno == syscall.ENOSYS {
 		return ErrNoKernelRDMA
 	} else if errno != 0 {
-		return failed("ibv_get_device_list", errno)
+		return ibv.Failed("ibv_get_device_list", errno)
 	}
 	defer ibv.FreeDeviceList.Call(list)
 	for _, handle := range unsafe.Slice(ibv.At[ibv.Ptr](list), count) {

@@ -21,7 +21,7 @@ func (q *qp) Attach(group provider.GID) error {
 		if lid == 0 && info.Transport == provider.TransportIB {
 			return provider.Invalidf("on InfiniBand the subnet manager makes groups: join %v with cm.JoinMulticast", group)
 		}
-		err := failed("ibv_attach_mcast", ibv.AttachMcast.Do(q.ptr, uintptr(unsafe.Pointer(&group)), uintptr(lid)))
+		err := ibv.Failed("ibv_attach_mcast", ibv.AttachMcast.Do(q.ptr, uintptr(unsafe.Pointer(&group)), uintptr(lid)))
 		if err == nil {
 			q.groups[group] = lid
 		}
@@ -45,5 +45,5 @@ func (q *qp) Detach(group provider.GID) error {
 func (q *qp) detach(group provider.GID) error {
 	lid := q.groups[group]
 	delete(q.groups, group)
-	return failed("ibv_detach_mcast", ibv.DetachMcast.Do(q.ptr, uintptr(unsafe.Pointer(&group)), uintptr(lid)))
+	return ibv.Failed("ibv_detach_mcast", ibv.DetachMcast.Do(q.ptr, uintptr(unsafe.Pointer(&group)), uintptr(lid)))
 }

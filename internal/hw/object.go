@@ -84,7 +84,7 @@ func (o *object) close(users string) error {
 // a device that is gone, and gives EIO for them.
 func (o *object) free(name string, destructor ibv.Func) error {
 	if errno := destructor.Do(o.ptr); errno != syscall.EIO && !o.dev.gone.Load() {
-		return failed(name, errno)
+		return ibv.Failed(name, errno)
 	}
 	return nil
 }

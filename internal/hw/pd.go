@@ -22,7 +22,7 @@ func (d *device) AllocPD() (provider.PD, error) {
 	return p, d.add(&p.object, func() error {
 		var errno syscall.Errno
 		p.ptr, errno = ibv.AllocPD.New(d.ptr)
-		return failed("ibv_alloc_pd", errno)
+		return ibv.Failed("ibv_alloc_pd", errno)
 	})
 }
 
@@ -87,7 +87,7 @@ func (p *pd) register(access provider.Access, memory func() (*mem.Region, error)
 		var errno syscall.Errno
 		if m.ptr, errno = ibv.RegMR.New(p.ptr, ibv.Pin(&m.pinner, unsafe.SliceData(m.Bytes())), uintptr(len(m.Bytes())), uintptr(access)); errno != 0 {
 			d.regions.Release(m.Region)
-			return failed("ibv_reg_mr", errno)
+			return ibv.Failed("ibv_reg_mr", errno)
 		}
 		keys := ibv.At[ibv.MR](m.ptr)
 		m.lkey, m.rkey = provider.Key(keys.LKey), provider.Key(keys.RKey)
@@ -141,7 +141,7 @@ func (p *pd) CreateAH(route provider.Route) (provider.AH, error) {
 		var errno syscall.Errno
 		a.mtu = port.MTU
 		a.ptr, errno = ibv.CreateAH.New(p.ptr, uintptr(unsafe.Pointer(&attr)))
-		return failed("ibv_create_ah", errno)
+		return ibv.Failed("ibv_create_ah", errno)
 	})
 }
 

@@ -31,11 +31,11 @@ func (c *verbsContext) queryPorts(old []port) ([]port, error) {
 	room := 1
 	for i := range ports {
 		var a ibv.PortAttr
-		if err := failed("ibv_query_port", ibv.QueryPort.Do(c.ptr, uintptr(i+1), uintptr(unsafe.Pointer(&a)))); err != nil {
+		if err := ibv.Failed("ibv_query_port", ibv.QueryPort.Do(c.ptr, uintptr(i+1), uintptr(unsafe.Pointer(&a)))); err != nil {
 			return nil, err
 		}
 		ports[i] = port{
-			PortInfo: provider.PortInfo{Number: i + 1, Active: a.State == ibv.PortActive, MTU: mtuFromC(a.MTU), LID: provider.LID(a.LID)},
+			PortInfo: provider.PortInfo{Number: i + 1, Active: a.State == ibv.PortActive, MTU: a.MTU.Bytes(), LID: provider.LID(a.LID)},
 			ethernet: a.LinkLayer == ibv.LinkEthernet, grhRequired: a.Flags&ibv.PortGRHRequired != 0, maxMessage: int(a.MaxMessage),
 		}
 		room += int(a.GIDs)
@@ -43,7 +43,7 @@ func (c *verbsContext) queryPorts(old []port) ([]port, error) {
 	all := make([]ibv.GIDEntry, room)
 	n := int(ibv.QueryGIDTable.Call(c.ptr, uintptr(unsafe.Pointer(&all[0])), uintptr(room), 0, unsafe.Sizeof(all[0])))
 	if n < 0 {
-		return nil, failed("ibv_query_gid_table", ibv.Errno(int32(n)))
+		return nil, ibv.Failed("ibv_query_gid_table", ibv.Errno(int32(n)))
 	}
 	for i := range ports {
 		p := &ports[i]

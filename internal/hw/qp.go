@@ -67,7 +67,7 @@ func (p *pd) CreateQP(config provider.QPConfig) (provider.QP, error) {
 		if q.ptr, errno = ibv.CreateQP.New(p.ptr, uintptr(unsafe.Pointer(&attr))); errno == syscall.EPERM && q.typ == provider.Raw {
 			return provider.Errorf(errno, "a raw packet QP needs CAP_NET_RAW: give it to the program with setcap or docker's --cap-add")
 		} else if errno != 0 {
-			return failed("ibv_create_qp", errno)
+			return ibv.Failed("ibv_create_qp", errno)
 		}
 		q.number = provider.QPN(ibv.At[ibv.QP](q.ptr).Number)
 		q.send.init(&q.object, &config)
@@ -143,7 +143,7 @@ func (q *qp) learnState() error {
 	} else if state == provider.StateSQE {
 		q.attr.State = state
 	}
-	return failed("ibv_query_qp", errno)
+	return ibv.Failed("ibv_query_qp", errno)
 }
 
 // note learns from an event.
@@ -197,7 +197,7 @@ func (q *qp) Modify(change provider.QPAttr, mask provider.AttrMask) error {
 }
 
 func (q *qp) modify(attr *ibv.QPAttr, mask provider.AttrMask) error {
-	return failed("ibv_modify_qp", ibv.ModifyQP.Do(q.ptr, uintptr(unsafe.Pointer(attr)), uintptr(mask)))
+	return ibv.Failed("ibv_modify_qp", ibv.ModifyQP.Do(q.ptr, uintptr(unsafe.Pointer(attr)), uintptr(mask)))
 }
 
 // connected says that an iWARP connection manager has moved the QP to RTS.

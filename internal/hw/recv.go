@@ -50,7 +50,7 @@ func (r *recvQueue) end(to ibv.Ptr, n int, call string) (_ int, err error) {
 		wrs[n-1].Next, *r.bad = 0, 0
 		if errno := ibv.Errno(r.post.Brief(to, ibv.Of(&wrs[0]), ibv.Of(r.bad))); errno != 0 {
 			if n, _ = position(wrs, *r.bad); errno != syscall.ENOMEM {
-				err = failed(call, errno)
+				err = ibv.Failed(call, errno)
 			}
 		}
 	}
@@ -109,7 +109,7 @@ func (p *pd) CreateSRQ(depth, maxSGE int) (provider.SRQ, error) {
 		var errno syscall.Errno
 		attr := ibv.SRQInitAttr{Attr: ibv.SRQAttr{Depth: uint32(depth), MaxSGE: uint32(maxSGE)}}
 		if s.ptr, errno = ibv.CreateSRQ.New(p.ptr, uintptr(unsafe.Pointer(&attr))); errno != 0 {
-			return failed("ibv_create_srq", errno)
+			return ibv.Failed("ibv_create_srq", errno)
 		}
 		s.init(&s.object, d.ops.PostSRQRecv, depth, maxSGE)
 		d.names.set(s.ptr, named{srq: s})
@@ -140,7 +140,7 @@ func (s *srq) SetLimit(limit int) error {
 			return err
 		}
 		attr := ibv.SRQAttr{Limit: uint32(limit)}
-		return failed("ibv_modify_srq", ibv.ModifySRQ.Do(s.ptr, uintptr(unsafe.Pointer(&attr)), ibv.SRQLimit))
+		return ibv.Failed("ibv_modify_srq", ibv.ModifySRQ.Do(s.ptr, uintptr(unsafe.Pointer(&attr)), ibv.SRQLimit))
 	})
 }
 

@@ -223,7 +223,7 @@ func (q *qp) refused(first uint32, n int, errno syscall.Errno) (int, error) {
 	if known {
 		s.tail.Store(first + uint32(posted))
 	}
-	return posted, failed("ibv_post_send", errno)
+	return posted, ibv.Failed("ibv_post_send", errno)
 }
 
 // position returns the index of the request that a bad_wr points to, or 0 and false.

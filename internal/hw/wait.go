@@ -109,7 +109,7 @@ func (c *cq) arm() {
 		solicitedOnly = 1
 	}
 	if errno := ibv.Errno(c.dev.ops.ReqNotifyCQ.Fast(c.ptr, solicitedOnly, 0)); errno != 0 {
-		c.fail(failed("ibv_req_notify_cq", errno))
+		c.fail(ibv.Failed("ibv_req_notify_cq", errno))
 	}
 	c.fetchAll()
 }

@@ -1,6 +1,10 @@
 package ibv
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/weft/weft/internal/provider"
+)
 
 // A field's tag names its twin in C, and a test compares their offsets and sizes. A
 // structure that only C allocates may end early.
@@ -175,3 +179,6 @@ func String(text []byte) string {
 	}
 	return string(text)
 }
+
+// Bytes gives the size that the code stands for.
+func (m MTU) Bytes() provider.MTU { return provider.MinMTU << min(max(m, 1)-1, 4) }

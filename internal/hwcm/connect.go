@@ -1,4 +1,4 @@
-package hw
+package hwcm
 
 import (
 	"bytes"
@@ -29,7 +29,7 @@ func (id *cmID) Connect(params provider.CMParams) error {
 		if errno == 0 {
 			id.enter(phaseConnecting)
 		}
-		return failed("rdma_resolve_route", errno)
+		return ibv.Failed("rdma_resolve_route", errno)
 	})
 }
 
@@ -37,7 +37,7 @@ func (id *cmID) setParams(params provider.CMParams, room int) error {
 	if err := id.checkPrivate(params.Private, room); err != nil {
 		return err
 	}
-	most := uint8(id.dev.now.Load().Limits.MaxReads)
+	most := uint8(id.dev.device.Description().Limits.MaxReads)
 	params.MaxReadsIn, params.MaxReadsOut = min(params.MaxReadsIn, most), min(params.MaxReadsOut, most)
 	params.Private = bytes.Clone(params.Private)
 	if id.params = params; params.TrafficClass == 0 {
@@ -47,7 +47,7 @@ func (id *cmID) setParams(params provider.CMParams, room int) error {
 }
 
 func (id *cmID) setOption(option uintptr, value uint8) error {
-	return failed("rdma_set_option", ibv.SetOption.Do(id.ptr, ibv.OptionID, option, uintptr(unsafe.Pointer(&value)), 1))
+	return ibv.Failed("rdma_set_option", ibv.SetOption.Do(id.ptr, ibv.OptionID, option, uintptr(unsafe.Pointer(&value)), 1))
 }
 
 // callWith calls rdma_connect or rdma_accept.
@@ -70,7 +70,7 @@ func callWith(f ibv.Func, ptr ibv.Ptr, p provider.CMParams) syscall.Errno {
 // request calls rdma_connect on a goroutine of its own, since siw makes its TCP
 // connection inside the call.
 func (id *cmID) request() {
-	m, ptr, params, calling := &id.dev.cm, id.ptr, id.params, make(chan struct{})
+	m, ptr, params, calling := id.dev, id.ptr, id.params, make(chan struct{})
 	id.calling = calling
 	m.running.Go(func() {
 		errno := callWith(ibv.Connect, ptr, params)
@@ -119,11 +119,7 @@ func (id *cmID) Accept(params provider.CMParams) error {
 func (id *cmID) agree(readsIn, readsOut uint8) {
 	p := &id.params
 	p.MaxReadsIn, p.MaxReadsOut = min(p.MaxReadsIn, readsIn), min(p.MaxReadsOut, readsOut)
-	for _, o := range id.dev.names.all() {
-		if o.qp != nil && o.qp.number == p.QP {
-			o.qp.connected(p.MaxReadsOut, p.MaxReadsIn)
-		}
-	}
+	id.dev.device.Connected(p.QP, p.MaxReadsOut, p.MaxReadsIn)
 }
 
 // Reject implements provider.CMID.
@@ -157,9 +153,9 @@ func (id *cmID) QPAttr(state provider.State) (attr provider.QPAttr, mask provide
 			attr, mask = provider.QPAttr{State: state, PKeyIndex: raw.PKeyIndex}, provider.AttrState|provider.AttrPKey
 			return nil
 		}
-		most := uint8(d.now.Load().Limits.MaxReads)
+		most := uint8(d.device.Description().Limits.MaxReads)
 		attr, mask = provider.QPAttr{
-			State: state, Route: d.routeFromC(&raw.Route), MTU: mtuFromC(raw.MTU), DestQPN: provider.QPN(raw.DestQPN),
+			State: state, Route: d.device.Route(&raw.Route), MTU: raw.MTU.Bytes(), DestQPN: provider.QPN(raw.DestQPN),
 			RecvPSN: provider.PSN(raw.RecvPSN & provider.Max24), SendPSN: provider.PSN(raw.SendPSN & provider.Max24),
 			MaxReadsIn: min(raw.MaxReadsIn, most), MaxReadsOut: min(raw.MaxReadsOut, most), RNRTimer: provider.RNRTimer(raw.RNRTimer),
 			Timeout: provider.Timeout(raw.Timeout), Retries: raw.Retries, RNRRetries: raw.RNRRetries,

@@ -1,4 +1,4 @@
-package hw
+package hwcm
 
 import (
 	"cmp"
@@ -55,17 +55,17 @@ func (id *cmID) Resolve(ctx context.Context, remote netip.AddrPort) error {
 		if errno == 0 {
 			id.enter(phaseResolving)
 		}
-		return failed("rdma_resolve_addr", errno)
+		return ibv.Failed("rdma_resolve_addr", errno)
 	})
 }
 
 // destination gives the device's own address for those that mean this host.
-func (d *device) destination(addr netip.Addr) (netip.Addr, error) {
+func (d *Manager) destination(addr netip.Addr) (netip.Addr, error) {
 	active := func(p provider.PortInfo) bool { return p.Active }
-	if !slices.ContainsFunc(d.now.Load().Ports, active) {
-		d.refresh()
+	if !slices.ContainsFunc(d.device.Description().Ports, active) {
+		d.device.Refresh()
 	}
-	if !slices.ContainsFunc(d.now.Load().Ports, active) {
+	if !slices.ContainsFunc(d.device.Description().Ports, active) {
 		return addr, provider.Errorf(provider.ErrUnreachable, "no port of %s is up: see `rdma link`", d.name)
 	}
 	if addr = d.zoned(addr); !addr.IsUnspecified() && !addr.IsLoopback() {
@@ -118,7 +118,7 @@ func (id *cmID) Join(ctx context.Context) (to provider.CMDestination, err error)
 		if id.joined = errno == 0; id.joined {
 			id.enter(phaseJoining)
 		}
-		return failed("rdma_join_multicast", errno)
+		return ibv.Failed("rdma_join_multicast", errno)
 	})
 	if err == nil {
 		err = id.do(func() error {
@@ -133,10 +133,8 @@ func (id *cmID) Join(ctx context.Context) (to provider.CMDestination, err error)
 func (id *cmID) admitted(e *cmEvent) {
 	d := id.dev
 	id.group = id.destinationOf(e)
-	d.cm.members[id.group.Route.Dest]++
-	d.mu.Lock()
-	d.groups[id.group.Route.Dest] = id.group.Route.LID
-	d.mu.Unlock()
+	d.members[id.group.Route.Dest]++
+	d.device.SetGroupLID(id.group.Route.Dest, id.group.Route.LID)
 	id.enter(phaseJoined)
 	id.answer(nil)
 }
@@ -145,16 +143,14 @@ func (id *cmID) leave() {
 	d, group := id.dev, id.group.Route.Dest
 	ibv.LeaveMulticast.Do(id.ptr, uintptr(unsafe.Pointer(sockaddr(id.route.Remote))))
 	id.joined = false
-	if d.cm.members[group]--; d.cm.members[group] <= 0 {
-		delete(d.cm.members, group)
-		d.mu.Lock()
-		delete(d.groups, group)
-		d.mu.Unlock()
+	if d.members[group]--; d.members[group] <= 0 {
+		delete(d.members, group)
+		d.device.SetGroupLID(group, 0)
 	}
 }
 
 func (id *cmID) destinationOf(e *cmEvent) provider.CMDestination {
-	route := id.dev.routeFromC(&e.Route)
+	route := id.dev.device.Route(&e.Route)
 	route.Port, route.GIDIndex = id.route.Port, id.route.GIDIndex
 	return provider.CMDestination{Route: route, QPN: provider.QPN(e.QPN), QKey: cmp.Or(provider.QKey(e.QKey), provider.CMQKey)}
 }

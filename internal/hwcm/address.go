@@ -1,4 +1,4 @@
-package hw
+package hwcm
 
 import (
 	"net"
@@ -40,23 +40,23 @@ func zoned(addr netip.Addr, name string) netip.Addr {
 }
 
 // zoned is for an address that may have a zone already.
-func (d *device) zoned(addr netip.Addr) netip.Addr {
+func (d *Manager) zoned(addr netip.Addr) netip.Addr {
 	if addr.Zone() != "" {
 		return zoned(addr, addr.Zone())
 	}
-	return zoned(addr.Unmap(), d.now.Load().Interface)
+	return zoned(addr.Unmap(), d.device.Description().Interface)
 }
 
 // covered returns the device's addresses that a bound address stands for.
-func (d *device) covered(addr netip.Addr) []netip.Addr {
-	return slices.DeleteFunc(Addresses(&d.now.Load().DeviceInfo), func(a netip.Addr) bool {
+func (d *Manager) covered(addr netip.Addr) []netip.Addr {
+	return slices.DeleteFunc(Addresses(d.device.Description()), func(a netip.Addr) bool {
 		return a != addr && !(addr.IsUnspecified() && (addr.Is6() || a.Is4()))
 	})
 }
 
 // source chooses the device's address that reaches a destination: the one that the
 // kernel's route has, or else the first of its kind.
-func (d *device) source(dest netip.Addr) (netip.Addr, error) {
+func (d *Manager) source(dest netip.Addr) (netip.Addr, error) {
 	own := d.covered(netip.IPv6Unspecified())
 	routed, _, err := sys.RouteTo(dest)
 	if err != nil && !dest.IsMulticast() { // a group is joined on the device, whatever the route
@@ -84,7 +84,7 @@ func sockaddr(a netip.AddrPort) *ibv.Sockaddr {
 
 // checkDevice checks that the kernel, which goes by the address alone, has put an ID on
 // this device.
-func (d *device) checkDevice(ptr ibv.Ptr) error {
+func (d *Manager) checkDevice(ptr ibv.Ptr) error {
 	raw, chosen := ibv.At[ibv.CMID](ptr), "no device"
 	if raw.Context != 0 {
 		chosen = ibv.String(ibv.At[ibv.Device](ibv.At[ibv.Context](raw.Context).Device).Name[:])
@@ -99,16 +99,16 @@ func (d *device) checkDevice(ptr ibv.Ptr) error {
 func (id *cmID) readRoute() {
 	d, raw := id.dev, ibv.At[ibv.CMID](id.ptr)
 	local, remote := raw.Local.AddrPort(), raw.Remote.AddrPort()
-	now := d.now.Load()
-	number := min(max(int(raw.Port), 1), len(now.ports))
+	now := d.device.Description()
+	number := min(max(int(raw.Port), 1), len(now.Ports))
 	gid, zone := provider.GID(raw.GID), now.Interface
 	if now.Transport == provider.TransportRoCE {
 		gid = local.Addr().As16()
 	}
-	if !d.iwarp && !slices.Contains(now.ports[number-1].GIDs, gid) {
-		d.refresh() // the address may be newer than its event
+	if !d.iwarp && !slices.Contains(now.Ports[number-1].GIDs, gid) {
+		d.device.Refresh() // the address may be newer than its event
 	}
-	p := &d.now.Load().ports[number-1]
+	p := &d.device.Description().Ports[number-1]
 	if bound := id.route.Local.Addr().Zone(); bound != "" {
 		zone = bound
 	} else if len(p.Interfaces) > 0 {

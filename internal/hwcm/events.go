@@ -1,4 +1,4 @@
-package hw
+package hwcm
 
 import (
 	"bytes"
@@ -15,8 +15,8 @@ type cmEvent struct {
 }
 
 // readCM handles one event, on the device's goroutine.
-func (d *device) readCM() {
-	m := &d.cm
+func (d *Manager) readCM() {
+	m := d
 	m.mu.Lock()
 	e := d.nextEvent()
 	removed := e != nil && e.Type == ibv.CMDeviceRemoval
@@ -27,13 +27,13 @@ func (d *device) readCM() {
 	}
 	m.mu.Unlock()
 	if removed {
-		d.vanish()
+		d.device.Vanish()
 	}
 }
 
-func (d *device) nextEvent() *cmEvent {
+func (d *Manager) nextEvent() *cmEvent {
 	var ptr ibv.Ptr
-	if d.cm.channel == 0 || ibv.GetCMEvent.Do(d.cm.channel, uintptr(unsafe.Pointer(&ptr))) != 0 {
+	if d.channel == 0 || ibv.GetCMEvent.Do(d.channel, uintptr(unsafe.Pointer(&ptr))) != 0 {
 		return nil
 	}
 	defer ibv.AckCMEvent.Do(ptr)

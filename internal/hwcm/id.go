@@ -1,4 +1,4 @@
-package hw
+package hwcm
 
 import (
 	"net/netip"
@@ -29,7 +29,7 @@ const (
 
 // cmID implements provider.CMID. Its fields are under the manager's lock.
 type cmID struct {
-	dev     *device
+	dev     *Manager
 	space   provider.PortSpace
 	handler provider.CMHandler
 	phase   phase
@@ -56,9 +56,9 @@ type cmID struct {
 	group  provider.CMDestination
 }
 
-func (d *device) newID(space provider.PortSpace, handler provider.CMHandler) *cmID {
+func (d *Manager) newID(space provider.PortSpace, handler provider.CMHandler) *cmID {
 	id := &cmID{dev: d, space: space, handler: handler}
-	d.cm.ids[id] = struct{}{}
+	d.ids[id] = struct{}{}
 	return id
 }
 
@@ -67,21 +67,21 @@ func (id *cmID) datagrams() bool { return id.space == provider.PortSpaceUDP }
 // create makes one of librdmacm's IDs, whose events come to this one.
 func (id *cmID) create() (ibv.Ptr, error) {
 	var ptr ibv.Ptr
-	if errno := ibv.CreateID.Do(id.dev.cm.channel, uintptr(unsafe.Pointer(&ptr)), 0, uintptr(id.space)); errno != 0 {
-		return 0, failed("rdma_create_id", errno)
+	if errno := ibv.CreateID.Do(id.dev.channel, uintptr(unsafe.Pointer(&ptr)), 0, uintptr(id.space)); errno != 0 {
+		return 0, ibv.Failed("rdma_create_id", errno)
 	}
-	id.dev.cm.owners[ptr] = id
+	id.dev.owners[ptr] = id
 	return ptr, nil
 }
 
-func (m *cmState) destroy(ptr ibv.Ptr) {
+func (m *Manager) destroy(ptr ibv.Ptr) {
 	delete(m.owners, ptr)
 	ibv.DestroyID.Do(ptr)
 }
 
 // do runs a call under the lock, if the ID is open.
 func (id *cmID) do(call func() error) error {
-	m := &id.dev.cm
+	m := id.dev
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if id.closed {
@@ -95,15 +95,15 @@ func (id *cmID) do(call func() error) error {
 
 // SetHandler implements provider.CMID.
 func (id *cmID) SetHandler(handler provider.CMHandler) {
-	id.dev.cm.mu.Lock()
-	defer id.dev.cm.mu.Unlock()
+	id.dev.mu.Lock()
+	defer id.dev.mu.Unlock()
 	id.handler = handler
 }
 
 // Route implements provider.CMID.
 func (id *cmID) Route() provider.CMRoute {
-	id.dev.cm.mu.Lock()
-	defer id.dev.cm.mu.Unlock()
+	id.dev.mu.Lock()
+	defer id.dev.mu.Unlock()
 	return id.route
 }
 
@@ -134,7 +134,7 @@ func (id *cmID) limit(patience time.Duration, expire func()) {
 
 func (id *cmID) raise(event provider.CMEvent) {
 	event.ID = id
-	id.dev.cm.notify(id, event)
+	id.dev.notify(id, event)
 }
 
 // end gives the ID its last event, unless it has had it.
@@ -159,7 +159,7 @@ func (id *cmID) answer(err error) {
 // Close implements provider.CMID. It waits for a call of rdma_connect, which would
 // otherwise take whichever QP has the number next, and on iWARP for the call's outcome.
 func (id *cmID) Close() error {
-	m := &id.dev.cm
+	m := id.dev
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if id.closed {
@@ -181,7 +181,7 @@ func (id *cmID) Close() error {
 // abandon destroys a dialled ID without the lock. On iWARP the kernel first waits for the
 // peer's answer, which this very device may have yet to give.
 func (id *cmID) abandon() {
-	m, ptr := &id.dev.cm, id.ptr
+	m, ptr := id.dev, id.ptr
 	if ptr == 0 || m.err != nil { // the device may be past waiting for what runs
 		return
 	}
@@ -195,7 +195,7 @@ func (id *cmID) abandon() {
 }
 
 func (id *cmID) release() {
-	m := &id.dev.cm
+	m := id.dev
 	if id.joined {
 		id.leave()
 	}

@@ -1,4 +1,4 @@
-package hw
+package hwcm
 
 import (
 	"cmp"
@@ -33,9 +33,9 @@ var errWithdrawn = provider.Errorf(provider.ErrDisconnected, "the peer has withd
 func lateError(call string, errno syscall.Errno) error {
 	switch errno {
 	case syscall.EINVAL, syscall.ECONNRESET, syscall.ECONNABORTED, syscall.ENOTCONN, syscall.EPIPE:
-		return &callError{call, errno, provider.ErrDisconnected, "the peer has withdrawn"}
+		return &ibv.CallError{Call: call, Errno: errno, Class: provider.ErrDisconnected, Advice: "the peer has withdrawn"}
 	}
-	return failed(call, errno)
+	return ibv.Failed(call, errno)
 }
 
 func (id *cmID) resolveError(call string, errno syscall.Errno) error {
@@ -43,7 +43,7 @@ func (id *cmID) resolveError(call string, errno syscall.Errno) error {
 		return id.setUpError(call, errno)
 	}
 	advice := "no path of " + id.dev.name + " leads to " + id.route.Remote.Addr().String() + ": ping it, and on InfiniBand check the subnet manager"
-	return &callError{call, cmp.Or(errno, syscall.EHOSTUNREACH), provider.ErrUnreachable, advice}
+	return &ibv.CallError{Call: call, Errno: cmp.Or(errno, syscall.EHOSTUNREACH), Class: provider.ErrUnreachable, Advice: advice}
 }
 
 func (id *cmID) setUpError(call string, errno syscall.Errno) error {
@@ -53,9 +53,9 @@ func (id *cmID) setUpError(call string, errno syscall.Errno) error {
 	case syscall.ETIMEDOUT:
 		return provider.Errorf(provider.ErrNoAnswer, "%s: nothing was heard from %v: check that it is up, and with `weft doctor HOST` that it speaks the transport of %s", call, id.route.Remote.Addr(), id.dev.name)
 	case syscall.ECONNRESET, syscall.ECONNABORTED, syscall.EPIPE:
-		return &callError{call, errno, provider.ErrDisconnected, "the peer has closed the connection"}
+		return &ibv.CallError{Call: call, Errno: errno, Class: provider.ErrDisconnected, Advice: "the peer has closed the connection"}
 	}
-	return failed(call, cmp.Or(errno, syscall.EPROTO))
+	return ibv.Failed(call, cmp.Or(errno, syscall.EPROTO))
 }
 
 // refusal explains the event that ends a set-up. Its status is an errno below zero, and

@@ -1,4 +1,4 @@
-package hw
+package hwcm
 
 import (
 	"errors"
@@ -55,11 +55,11 @@ func (id *cmID) claim(local netip.AddrPort) (ibv.Ptr, error) {
 	}
 	if errno := ibv.BindAddr.Do(ptr, uintptr(unsafe.Pointer(sockaddr(local)))); errno == syscall.ENODEV {
 		err = provider.Errorf(syscall.EADDRNOTAVAIL, "%s cannot use %v yet: bring its interface up", id.dev.name, local.Addr())
-	} else if err = failed("rdma_bind_addr", errno); err == nil {
+	} else if err = ibv.Failed("rdma_bind_addr", errno); err == nil {
 		err = id.dev.checkDevice(ptr)
 	}
 	if err != nil {
-		id.dev.cm.destroy(ptr)
+		id.dev.destroy(ptr)
 		return 0, err
 	}
 	return ptr, nil
@@ -107,14 +107,14 @@ func (id *cmID) cover(addr netip.Addr) error {
 		if foreign != nil {
 			return foreign
 		}
-		id.dev.cm.destroy(probe)
+		id.dev.destroy(probe)
 	}
 	if err != nil {
 		return err
 	}
 	if id.phase == phaseListening {
 		if err := id.listen(ptr); err != nil {
-			id.dev.cm.destroy(ptr)
+			id.dev.destroy(ptr)
 			return err
 		}
 	}
@@ -126,7 +126,7 @@ func (id *cmID) cover(addr netip.Addr) error {
 func (id *cmID) uncover(keep []netip.Addr) {
 	for addr, ptr := range id.covers {
 		if !slices.Contains(keep, addr) {
-			id.dev.cm.destroy(ptr)
+			id.dev.destroy(ptr)
 			delete(id.covers, addr)
 		}
 	}
@@ -148,7 +148,7 @@ func (id *cmID) Listen(backlog int) error {
 		}
 		for addr, ptr := range id.covers {
 			if id.listen(ptr) != nil {
-				id.dev.cm.destroy(ptr)
+				id.dev.destroy(ptr)
 				delete(id.covers, addr)
 			}
 		}
@@ -161,26 +161,27 @@ func (id *cmID) Listen(backlog int) error {
 
 // listen asks for the kernel's longest backlog, since that counts only unread events.
 func (id *cmID) listen(ptr ibv.Ptr) error {
-	return failed("rdma_listen", ibv.Listen.Do(ptr, maxBacklog))
+	return ibv.Failed("rdma_listen", ibv.Listen.Do(ptr, maxBacklog))
 }
 
 // WireErr implements provider.CMID.
 func (id *cmID) WireErr() error { return id.do(func() error { return id.missed }) }
 
-func (d *device) readNetlink() {
-	d.cm.mu.Lock()
-	if d.cm.channel != 0 {
-		d.cm.netlink.Discard()
+func (d *Manager) readNetlink() {
+	d.mu.Lock()
+	if d.channel != 0 {
+		d.netlink.Discard()
 	}
-	d.cm.mu.Unlock()
-	d.refresh() // a new MTU or interface raises no event; if this fails the old description stands
-	d.addressesChanged()
+	d.mu.Unlock()
+	d.device.Refresh() // a new MTU or interface raises no event; if this fails the old description stands
+	d.AddressesChanged()
 }
 
-func (d *device) addressesChanged() {
-	d.cm.mu.Lock()
-	defer d.cm.mu.Unlock()
-	for id := range d.cm.ids {
+// AddressesChanged brings the wildcards up to date.
+func (d *Manager) AddressesChanged() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for id := range d.ids {
 		if id.covers != nil && id.phase != phaseEnded {
 			id.follow()
 		}
@@ -189,7 +190,7 @@ func (d *device) addressesChanged() {
 
 // requested makes the ID of a request to a listener.
 func (id *cmID) requested(e *cmEvent) {
-	m := &id.dev.cm
+	m := id.dev
 	if id.phase != phaseListening || id.undecided >= id.backlog || id.dev.checkDevice(e.ID) != nil {
 		m.destroy(e.ID) // which rejects it
 		return

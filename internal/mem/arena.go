@@ -41,13 +41,13 @@ var regionSpace = Space{Quarantine: true}
 // that a peer which is late with a copy hits dead space. What they cannot give is private memory.
 type arena struct {
 	files   [fileCount]sys.FD
-	size    uint64        // of each
-	problem error         // why there are none
-	next    atomic.Uint64 // the lowest offset not yet used, in either file
+	size    uint64        // Each file is so long.
+	problem error         // This says why there are no files.
+	next    atomic.Uint64 // This is the lowest offset not yet used, in either file.
 	keys    keyMaps
 
 	extents      int
-	small, large *extent // where regions come from
+	small, large *extent // New regions come from these.
 }
 
 // extent is one mapping of a file.
@@ -61,7 +61,8 @@ type extent struct {
 func newArena() *arena {
 	a := &arena{files: [fileCount]sys.FD{sys.NoFD, sys.NoFD}, size: uint64(sys.LargestFile() &^ (sys.HugePage - 1))}
 	a.next.Store(firstFree)
-	if a.problem = a.open(); a.problem != nil {
+	a.problem = a.open()
+	if a.problem != nil {
 		a.files[plainFile].Close()
 		a.files[plainFile], a.size = sys.NoFD, 0
 	}
@@ -72,7 +73,8 @@ func (a *arena) open() (err error) {
 	if a.size < firstFree {
 		return errFileLimit
 	}
-	if a.files[plainFile], err = sys.NewFile("weft-regions", int64(a.size), false); err != nil {
+	a.files[plainFile], err = sys.NewFile("weft-regions", int64(a.size), false)
+	if err != nil {
 		return err
 	}
 	if err := a.keys.cover(a.files[plainFile], minSlots); err != nil {
@@ -80,7 +82,7 @@ func (a *arena) open() (err error) {
 	}
 	a.keys.latest().slots.Store(minSlots)
 	if sys.FreeHugeBytes() > 0 {
-		a.files[hugeFile], _ = sys.NewFile("weft-huge-regions", int64(a.size), true) // plain pages will do
+		a.files[hugeFile], _ = sys.NewFile("weft-huge-regions", int64(a.size), true) // If this fails, plain pages will do.
 	}
 	return nil
 }
@@ -122,7 +124,8 @@ func (t *Table) SetAside(size int) (int64, error) {
 func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 
 func (a *arena) carve(size int) (*extent, []byte, error) {
-	current, pages, least := &a.small, roundUp(size, os.Getpagesize()), extentSize
+	pages := roundUp(size, os.Getpagesize())
+	current, least := &a.small, extentSize
 	if pages >= sys.HugePage {
 		pages = roundUp(size, sys.HugePage)
 		current, least = &a.large, pages
@@ -197,7 +200,7 @@ func (a *arena) free(e *extent, buf []byte) {
 }
 
 func (a *arena) retireIfEmpty(e *extent) bool {
-	if e == nil || e.regions > 0 || e == a.small || e == a.large {
+	if current := e == a.small || e == a.large; e == nil || current || e.regions > 0 {
 		return false
 	}
 	regionSpace.Retire(e.bytes)

@@ -25,7 +25,8 @@ func (t *Table) Bind(pd PD, by *Binder, key provider.Key, to *provider.Bind) err
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.detach()
-	w.key, w.grant, w.region, w.start = key, grant{to.Addr, to.Length, pd, to.Access}, r, to.Addr
+	w.key, w.grant = key, grant{to.Addr, to.Length, pd, to.Access}
+	w.region, w.start = r, to.Addr
 	if to.Access&provider.AccessZeroBased != 0 {
 		w.grant.addr = 0
 	}

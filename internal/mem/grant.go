@@ -65,7 +65,7 @@ func (g *grant) check(pd PD, s provider.SGE, need provider.Access) Denial {
 }
 
 func (g *grant) spans(addr, length uint64) bool {
-	offset := addr - g.addr // wraps, and so fails, below the region
+	offset := addr - g.addr // Below the region this wraps, and so fails.
 	return offset <= g.length && length <= g.length-offset
 }
 

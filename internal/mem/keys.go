@@ -13,7 +13,7 @@ import (
 // sharedKeys is a mapping of the copy of a Table that peers read, which follows the header of the
 // arena's file. It holds only the arena's regions. Its layout is part of the shared-memory protocol.
 type sharedKeys struct {
-	slots   *atomic.Uint32 // in the room of one entry
+	slots   *atomic.Uint32 // This count takes the room of one entry.
 	entries []sharedEntry
 }
 
@@ -60,7 +60,7 @@ func (m *keyMaps) close() {
 }
 
 type sharedEntry struct {
-	key atomic.Uint32 // zero while the rest is unsettled
+	key atomic.Uint32 // This is zero while the rest is unsettled.
 	_   uint32
 	location
 }
@@ -69,7 +69,7 @@ type sharedEntry struct {
 type location struct {
 	grant
 	mapping mappingID
-	start   uint64 // within the mapping
+	start   uint64 // This is an offset in the mapping.
 }
 
 // mappingID is the place of an extent.
@@ -125,7 +125,8 @@ func (v *View) read(key provider.Key, to *location) *sharedEntry {
 			break
 		}
 		*to = entry.location
-		if shared.Order(); entry.key.Load() == uint32(key) {
+		shared.Order()
+		if entry.key.Load() == uint32(key) {
 			return entry
 		}
 	}

@@ -19,14 +19,14 @@ type Region struct {
 	grant
 	key    provider.Key
 	bytes  []byte
-	extent *extent // nil for the caller's memory
-	partOf *extent // holds the memory of a part
+	extent *extent // This is nil for the caller's memory.
+	partOf *extent // This holds the memory of a part.
 	closed atomic.Bool
 	users  atomic.Int32
-	shared bool // its key is among the arena's
+	shared bool // Its key is among the arena's.
 
-	bound  int     // windows, under the table's lock
-	window *Window // if set, this is no region: it holds the window's slot, and grants nothing
+	bound  int     // So many windows are bound to it. This is under the table's lock.
+	window *Window // If this is set, the region only holds the window's slot, and grants nothing.
 }
 
 func newRegion(pd PD, buf []byte, addr uint64, access provider.Access, e *extent) *Region {
@@ -63,7 +63,7 @@ func (r *Region) Closed() bool { return r.closed.Load() }
 func (r *Region) Slice(addr uint64, length int) []byte { return r.bytes[addr-r.addr:][:length] }
 
 // Copy copies src to dst, one of which is in the region. It reports whether the
-// region stood throughout.
+// region stayed registered throughout.
 func (r *Region) Copy(dst, src []byte) bool {
 	if r.extent == nil {
 		return r.use(func() { Copy(dst, src) })
@@ -74,7 +74,7 @@ func (r *Region) Copy(dst, src []byte) bool {
 }
 
 // Touch runs a bounded copy to or from the region, and reports whether the region
-// stood throughout.
+// stayed registered throughout.
 func (r *Region) Touch(touch func()) bool {
 	if r.extent == nil {
 		return r.use(touch)
@@ -87,7 +87,7 @@ func (r *Region) Touch(touch func()) bool {
 // Atomic is the package's Atomic, on a word of the region.
 func (r *Region) Atomic(addr uint64, op provider.Opcode, compareAdd, swap uint64) (old uint64, denial Denial) {
 	word := r.Slice(addr, WordSize)
-	if shared.Addr(word)%WordSize != 0 { // the address was chosen, or is a zero-based window's
+	if shared.Addr(word)%WordSize != 0 { // The address was chosen, or is a zero-based window's.
 		return 0, Misaligned
 	}
 	denial = FaultUnless(r.use(func() { old = Atomic(word, op, compareAdd, swap) }))

@@ -15,9 +15,9 @@ type Space struct {
 	Quarantine bool
 
 	mu      sync.Mutex
-	retired [64][][]byte // by the logarithm of their size
-	fresh   []byte       // reserved, and never lent
-	lent    int          // all that has come from there
+	retired [64][][]byte // These go by the logarithm of their size.
+	fresh   []byte       // This is reserved, and has never been used.
+	lent    int          // So many bytes have come from there.
 }
 
 func class(size int) int { return bits.Len(uint(max(size, sys.HugePage) - 1)) }
@@ -58,7 +58,7 @@ func (s *Space) carve(size int) ([]byte, error) {
 	const largestSlab = 64 << 30
 	if len(s.fresh) < size {
 		slab, err := sys.Reserve(max(size, min(s.lent, largestSlab, sys.AddressSpace()/64&^(sys.HugePage-1))))
-		if err != nil { // under ulimit -v
+		if err != nil { // That happens under ulimit -v.
 			return sys.Reserve(size)
 		}
 		sys.Unmap(s.fresh)

@@ -31,7 +31,7 @@ type Table struct {
 
 	mu    sync.Mutex
 	count int
-	arena *arena // nil in a table on the heap
+	arena *arena // A table on the heap has none.
 }
 
 // slotOf skips a key's low byte, which verbs leaves to the key's owner.
@@ -140,7 +140,8 @@ func checkBuffer(buf []byte) error {
 func checkSize(size int) error { return provider.InRange("the region's size", size, 1, MaxSize) }
 
 func (t *Table) insert(r *Region) *Region {
-	if t.count++; t.count > len(*t.slots.Load())/2 {
+	t.count++
+	if t.count > len(*t.slots.Load())/2 {
 		t.grow()
 	}
 	slots := *t.slots.Load()

@@ -15,12 +15,12 @@ import (
 // View is a peer's arena, seen from this process. All that it reads is input.
 type View struct {
 	files []sys.FD
-	size  uint64 // of each
+	size  uint64 // Each file is so long.
 	keys  keyMaps
 
 	mu       sync.Mutex
 	mappings map[mappingID]*mapping
-	sweepAt  int // the number of mappings at which dead ones are next looked for
+	sweepAt  int // At so many mappings, dead ones are next looked for.
 }
 
 // mapping is a mapping of one of the peer's extents.
@@ -28,7 +28,7 @@ type mapping struct {
 	id      mappingID
 	bytes   []byte
 	cursors int
-	key     provider.Key // of the region last looked up in it
+	key     provider.Key // This names the region that was last looked up in it.
 }
 
 const (
@@ -102,14 +102,15 @@ func (v *View) Copy(pd PD, s provider.SGE) []byte {
 
 func (v *View) isSound(at *location) bool {
 	w := at.mapping
-	if w.file >= uint64(len(v.files)) || w.size == 0 || w.size > MaxSize || !v.Holds(w.offset, w.size) {
+	inFile := w.file < uint64(len(v.files)) && v.Holds(w.offset, w.size)
+	if !inFile || w.size == 0 || w.size > MaxSize {
 		return false
 	}
 	return at.start <= w.size && at.length <= w.size-at.start
 }
 
 // StillRegistered reports whether the peer still has the region. Bytes read from it count
-// only if it stands afterwards.
+// only if that is so afterwards.
 func (v *View) StillRegistered(key provider.Key) bool {
 	shared.Order()
 	return v.find(key) != nil
@@ -156,10 +157,10 @@ type Cursor struct {
 	View *View
 
 	key      provider.Key
-	entry    *sharedEntry // held key when it was last looked for
+	entry    *sharedEntry // This held key when it was last looked for.
 	grant    grant
 	bytes    []byte
-	writable []byte // bytes, once a write has been allowed
+	writable []byte // This is bytes, once a write has been allowed.
 	mapping  *mapping
 }
 
@@ -176,9 +177,10 @@ func (c *Cursor) Find(pd PD, s provider.SGE, need provider.Access) []byte {
 }
 
 // FindWritable is Find for a write to the region that was found last, by the same PD. It
-// declines what is CanFault, and its result may be longer than asked.
+// declines memory that can fault, and its result may be longer than asked.
 func (c *Cursor) FindWritable(addr uint64, length int, key provider.Key) []byte {
-	if start, size := addr-c.grant.addr, uint64(len(c.writable)); start < size && uint64(length) <= size-start && c.entry.key.Load() == uint32(key) && key == c.key {
+	start, size := addr-c.grant.addr, uint64(len(c.writable))
+	if inRange := start < size && uint64(length) <= size-start; inRange && key == c.key && c.entry.key.Load() == uint32(key) {
 		return c.writable[start:]
 	}
 	return nil
@@ -204,12 +206,14 @@ func (c *Cursor) seek(key provider.Key) bool {
 	}
 	if c.mapping == nil || c.mapping.id != at.mapping {
 		c.Release()
-		if c.mapping = c.View.acquire(at.mapping, key); c.mapping == nil {
+		c.mapping = c.View.acquire(at.mapping, key)
+		if c.mapping == nil {
 			return false
 		}
 	}
 	c.writable = nil
-	c.key, c.entry, c.grant, c.bytes = key, entry, at.grant, c.mapping.bytes[at.start:][:at.length]
+	c.key, c.entry = key, entry
+	c.grant, c.bytes = at.grant, c.mapping.bytes[at.start:][:at.length]
 	return true
 }
 

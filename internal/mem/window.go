@@ -18,14 +18,14 @@ type Window struct {
 	mu     sync.RWMutex
 	key    provider.Key
 	grant  grant
-	region *Region // nil unless it is bound
-	start  uint64  // its first byte's address in the region
-	binder *Binder // of type 2
+	region *Region // This is nil unless it is bound.
+	start  uint64  // This is its first byte's address in the region.
+	binder *Binder // Only type 2 has this.
 }
 
 // Binder stands for a QP, to the windows of type 2 that it has bound.
 type Binder struct {
-	bound int // under the table's lock
+	bound int // This is under the table's lock.
 }
 
 var errBound = provider.Errorf(provider.ErrBusy, "a window is still bound to it: first invalidate or close the window")

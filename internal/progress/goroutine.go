@@ -95,7 +95,8 @@ func (p *polled) leaveToBusyProgram(now clock.Instant) bool {
 // they will wake the goroutine, and have nothing to do.
 func (p *polled) work(swept bool) bool {
 	traffic := p.each(Source.Receive) // A timer promises no more work, so it does not count.
-	if traffic && !swept && p.maySpin() && p.spinForProgram() {
+	unattended := !swept && p.maySpin()
+	if traffic && unattended && p.spinForProgram() {
 		return true
 	}
 	p.watch(true)

@@ -88,7 +88,7 @@ func (s State) RefuseRecv() error {
 // CheckQP checks a QP's type and sizes.
 func (d *DeviceInfo) CheckQP(c *QPConfig) error {
 	switch {
-	case c.Type != RC && c.Type != UC && c.Type != UD && c.Type != Raw:
+	case !c.Type.Takes(OpSend):
 		return Invalidf("%v is not RC, UC, UD or raw packet", c.Type)
 	case map[QPType]Features{UC: FeatureUC, UD: FeatureUD, Raw: FeatureRaw}[c.Type]&^d.Features != 0:
 		return Unsupportedf("%s has no %v QPs: use RC, or another device", d.Name, c.Type)

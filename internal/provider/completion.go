@@ -6,9 +6,9 @@ import "time"
 type WC struct {
 	ID        uint64
 	Timestamp time.Duration
-	Cause     *string // of a failure: why, and what to try
+	Cause     *string // After a failure this says why, and what to try.
 	Length    uint32
-	Imm       uint32 // or with WCInvalidated the key
+	Imm       uint32 // With WCInvalidated this is the key.
 	QPN       QPN
 	SrcQPN    QPN
 	SrcLID    LID
@@ -25,7 +25,7 @@ const (
 	WCHasGRH      WCFlags = 1 << 0
 	WCHasImm      WCFlags = 1 << 1
 	WCInvalidated WCFlags = 1 << 3
-	WCIPv4        WCFlags = 1 << 6 // the GRH is an IPv4 header
+	WCIPv4        WCFlags = 1 << 6 // The GRH is an IPv4 header.
 	WCSolicited   WCFlags = 1 << 7
 )
 

@@ -33,8 +33,8 @@ func (o *Options) WireOnly() bool {
 type DeviceInfo struct {
 	Name      string
 	Transport Transport
-	Kernel    bool   // a device of the kernel's, reached through libibverbs
-	Interface string // of its first port that has one
+	Kernel    bool   // It is the kernel's, and is reached through libibverbs.
+	Interface string // This is that of its first port that has one.
 	Ports     []PortInfo
 	Limits    Limits
 	Features  Features
@@ -68,10 +68,10 @@ type PortInfo struct {
 	Number  int
 	Active  bool
 	MTU     MTU
-	GIDs    []GID // the zero GID marks an empty slot
+	GIDs    []GID // The zero GID marks an empty slot.
 	LID     LID
 	MAC     ether.MAC
-	LinkMTU int // of Ethernet; zero on other links
+	LinkMTU int // This is zero unless the link is Ethernet.
 	// Interfaces names the network interfaces whose addresses a kernel device's port has.
 	Interfaces []string
 }
@@ -156,7 +156,7 @@ func (m MTU) Valid() bool { return m >= MinMTU && m <= MaxMTU && m&(m-1) == 0 }
 // Route says how to reach a peer's port (ibv_ah_attr).
 type Route struct {
 	Port         int
-	GIDIndex     int // of the source
+	GIDIndex     int // This chooses the source.
 	Dest         GID
 	HopLimit     uint8
 	TrafficClass uint8

@@ -5,7 +5,7 @@ import "github.com/weft/weft/internal/wire/ether"
 // FlowRule is ibv_flow_attr, with its specifications.
 type FlowRule struct {
 	ether.Match
-	Priority int // the lowest comes first; a kernel device's has 16 bits
+	Priority int // The lowest comes first. A kernel device's has 16 bits.
 	// Shared is IBV_FLOW_ATTR_FLAGS_DONT_TRAP: later rules, and the kernel, get the frames too.
 	Shared bool
 }

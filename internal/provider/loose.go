@@ -27,7 +27,7 @@ func (a QPAttr) moveLoosely(change QPAttr, mask AttrMask, d *DeviceInfo) (QPAttr
 		if !connected {
 			return a, Errorf(ErrState, "%s is an iWARP device, whose QPs reach RTS only through the connection manager", d.Name)
 		}
-	case StateSQD, StateSQE: // they mean "closing" and "terminate", and rdma_disconnect begins with the first
+	case StateSQD, StateSQE: // They mean "closing" and "terminate", and rdma_disconnect begins with the first.
 		if connected {
 			next.State = StateError
 		}

@@ -187,7 +187,7 @@ type AH interface {
 // Slots is a run of entries in a ring whose length is a power of two.
 type Slots[T any] struct {
 	Ring       []T
-	First, Len uint32 // small enough for the whole to stay in registers
+	First, Len uint32 // These are small enough for the whole to stay in registers.
 }
 
 // At returns entry i of the run.

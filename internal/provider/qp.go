@@ -74,7 +74,7 @@ type QPConfig struct {
 	Type           QPType
 	SendCQ, RecvCQ CQ
 	SRQ            SRQ
-	Number         QPN // 0 lets the device choose
+	Number         QPN // Zero lets the device choose.
 	SendDepth      int
 	RecvDepth      int
 	MaxSendSGE     int
@@ -94,8 +94,8 @@ type QPAttr struct {
 	DestQPN     QPN
 	RecvPSN     PSN
 	SendPSN     PSN
-	MaxReadsOut uint8 // max_rd_atomic
-	MaxReadsIn  uint8 // max_dest_rd_atomic
+	MaxReadsOut uint8 // This is max_rd_atomic.
+	MaxReadsIn  uint8 // This is max_dest_rd_atomic.
 	RNRTimer    RNRTimer
 	Timeout     Timeout
 	Retries     uint8
@@ -103,9 +103,9 @@ type QPAttr struct {
 	// NotifyDrain asks a move from RTS to SQD for its event. It counts without its bit in the
 	// mask, which a raw packet QP does not take.
 	NotifyDrain  bool
-	Draining     bool  // sq_draining, in the answer to a query
-	CurrentState State // cur_qp_state, in a change
-	Migration    uint8 // path_mig_state, which is only remembered
+	Draining     bool  // This is sq_draining, in the answer to a query.
+	CurrentState State // This is cur_qp_state, in a change.
+	Migration    uint8 // This is path_mig_state, which is only remembered.
 }
 
 // The retry counts are three bits wide, and the largest RNR count has no end.

@@ -14,8 +14,8 @@ const (
 	AccessRemoteWrite
 	AccessRemoteRead
 	AccessRemoteAtomic
-	AccessMWBind    // of a region: windows may be bound to it
-	AccessZeroBased // of a region or a window: its first byte has the address zero
+	AccessMWBind    // Windows may be bound to the region.
+	AccessZeroBased // The first byte of the region or window has the address zero.
 
 	AccessRemote = AccessRemoteWrite | AccessRemoteRead | AccessRemoteAtomic
 	AccessAll    = AccessLocalWrite | AccessRemote
@@ -45,13 +45,13 @@ type SendWR struct {
 	ID     uint64
 	Op     Opcode
 	Flags  SendFlags
-	Imm    uint32 // or the key that OpLocalInv or OpSendInv ends
-	Length int    // of the inline data, or of all the SGEs
+	Imm    uint32 // For OpLocalInv and OpSendInv this is the key to end.
+	Length int    // The inline data, or all the SGEs together, are so long.
 	Addr   uint64
 	RKey   Key
-	SGL    []SGE  // the queue's storage; see SizeSGL
-	Inline []byte // the queue's storage, whole; with SendInline it takes the place of SGL
-	Call   *Call  // if set, gets the completion instead of the CQ
+	SGL    []SGE  // This is the queue's storage: see SizeSGL.
+	Inline []byte // This is the queue's storage, whole. With SendInline it takes the place of SGL.
+	Call   *Call  // If this is set, it gets the completion instead of the CQ.
 
 	CompareAdd, Swap uint64
 
@@ -59,13 +59,13 @@ type SendWR struct {
 	QPN  QPN
 	QKey QKey
 
-	Bind Bind // of OpBindMW, whose RKey is the window's key with a new low byte
+	Bind Bind // This is for OpBindMW, whose RKey is the window's key with a new low byte.
 }
 
 // Bind is what a window is to grant (ibv_mw_bind_info).
 type Bind struct {
 	Addr, Length uint64
-	Region       Key // the local key
+	Region       Key // This is the local key.
 	Access       Access
 }
 
@@ -91,7 +91,7 @@ func (w *SendWR) CheckInline(n int) error {
 // RecvWR is a slot of a receive queue.
 type RecvWR struct {
 	ID  uint64
-	SGL []SGE // the queue's storage; see SizeSGL
+	SGL []SGE // This is the queue's storage: see SizeSGL.
 }
 
 // SizeSGL gives the request n SGEs, for the caller to fill.
@@ -113,8 +113,8 @@ func tooMany(n, most int, what string) error {
 type Call struct {
 	WC     WC
 	Done   atomic.Bool
-	Parked atomic.Bool   // the waiter sets it before its last look at Done
-	Wake   chan struct{} // capacity 1; may hold a stale token
+	Parked atomic.Bool   // The waiter sets this before its last look at Done.
+	Wake   chan struct{} // This has room for one token, which may be stale.
 }
 
 // Finish hands over the completion.

@@ -72,7 +72,7 @@ func (a QPAttr) Move(t QPType, change QPAttr, mask AttrMask, d *DeviceInfo) (QPA
 	if mask&AttrCurrentState != 0 && change.CurrentState != a.State {
 		return a, Errorf(ErrState, "the QP is in the state %v, and not in %v as cur_qp_state says", a.State, change.CurrentState)
 	}
-	if a.Draining && mask != 0 && (next.State == StateRTS || next.State == StateSQD) {
+	if goesOn := next.State == StateRTS || next.State == StateSQD; a.Draining && mask != 0 && goesOn {
 		return a, Errorf(ErrState, "the send queue is still draining: wait for the drained event")
 	}
 	if d.Transport == TransportIWARP && mask&(retry|respond) != 0 && a.State == StateSQD {
@@ -83,14 +83,14 @@ func (a QPAttr) Move(t QPType, change QPAttr, mask AttrMask, d *DeviceInfo) (QPA
 
 func checkTransition(t QPType, from, to State, mask AttrMask) error {
 	rule, ok := moves[move{from, to}]
-	if !ok && to != StateReset && (to != StateError || from == StateReset) {
+	if always := to == StateReset || to == StateError && from != StateReset; !ok && !always {
 		return Errorf(ErrState, "the QP is in the state %v, and cannot move to %v: the order is RESET, INIT, RTR, RTS", from, to)
 	}
 	required := rule.required.of(t)
 	if missing := required &^ mask; missing != 0 {
 		class := ErrInvalid
 		if mask == AttrState {
-			class = ErrState // a resumption, of a QP that never was in RTS
+			class = ErrState // It resumes a QP that never was in RTS.
 		}
 		return Errorf(class, "a %v QP in the state %v needs %v to move to %v", t, from, missing, to)
 	}
@@ -100,7 +100,7 @@ func checkTransition(t QPType, from, to State, mask AttrMask) error {
 	}
 	class := ErrInvalid
 	if from >= StateRTS && (to == StateRTS || to == StateSQD) {
-		class = ErrState // it repeats a move that the QP has made
+		class = ErrState // It repeats a move that the QP has made.
 	}
 	return Errorf(class, "a %v QP in the state %v cannot take %v on its way to %v", t, from, extra, to)
 }

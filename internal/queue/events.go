@@ -10,12 +10,12 @@ import (
 
 // Events holds a device's asynchronous events. It is safe for concurrent use.
 type Events struct {
-	more    chan struct{} // wakes one reader
+	more    chan struct{} // This wakes one reader.
 	closed  <-chan struct{}
 	dropped atomic.Uint64
 
 	mu    sync.Mutex
-	queue Backlog[provider.Event, provider.Event] // by Subject
+	queue Backlog[provider.Event, provider.Event]
 }
 
 // NewEvents makes the queue of a device, given a channel that closes with it.
@@ -52,7 +52,7 @@ func (e *Events) NextEvent(ctx context.Context) (provider.Event, error) {
 			return provider.Event{}, provider.ErrClosed
 		default:
 		}
-		if event, ok := e.take(); ok { // before a context that has already ended
+		if event, ok := e.take(); ok { // An event comes before a context that has already ended.
 			return event, nil
 		}
 		select {

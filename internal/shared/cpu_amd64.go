@@ -13,7 +13,8 @@ var fastStrings = cpu.X86.HasERMS && cpu.X86.HasAVX512F
 // MoveBulk is Move for any length. It copies a megabyte a fifth faster, by REP
 // MOVSB, which is slow on some processors unless both sides are aligned alike.
 func MoveBulk(dst, src []byte) {
-	if distance := Addr(dst) - Addr(src); len(src) >= 32<<10 && distance%64 == 0 && distance >= uint64(len(src)) && fastStrings {
+	distance := Addr(dst) - Addr(src)
+	if suits := distance%64 == 0 && distance >= uint64(len(src)); len(src) >= 32<<10 && suits && fastStrings {
 		moveString(dst[:len(src)], src)
 	} else {
 		Move(dst, src)

@@ -11,10 +11,10 @@ import (
 // another core. The zero Lock is unlocked.
 type Lock struct {
 	held   atomic.Uint32
-	wanted uint32 // by the head of the queue; newcomers line up behind it
+	wanted uint32 // The head of the queue waits, and newcomers line up behind it.
 
 	queue sync.Mutex
-	freed chan struct{} // made, under queue, before wanted is first set
+	freed chan struct{} // This is made, under queue, before wanted is first set.
 	timer *time.Timer
 }
 

@@ -1,12 +1,16 @@
 package verbstest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/capture"
+	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/simnet"
+	"github.com/weft/weft/internal/transport/iwarp"
 	"github.com/weft/weft/verbs"
 )
 
@@ -33,10 +37,9 @@ const defaultMTU = 1024
 // Fabric is a network of hosts. It must come from [NewFabric] or [NewPair], and is
 // safe for concurrent use.
 type Fabric struct {
-	config  Config
-	network network
-	streams *streams // of an iWARP fabric
-	faults  atomic.Pointer[link.Faults]
+	config   Config
+	network  *simnet.Network
+	settings iwarp.Settings
 
 	mu     sync.Mutex // also guards each host's device
 	hosts  []*Host
@@ -47,18 +50,31 @@ var errClosed = fmt.Errorf("verbstest: the fabric: %w", verbs.ErrClosed)
 
 // NewFabric makes a fabric without hosts. It must be closed.
 func NewFabric(config Config) (*Fabric, error) {
-	f := &Fabric{config: config}
-	err := errors.Join(f.useTransport(), checkMTU("MTU", config.MTU), f.SetFaults(config.Faults))
+	settings, err := iwarp.ParseSettings("")
+	network := simnet.New(clock.Go(), int(cmp.Or(config.MTU, defaultMTU)), settings.Timeout)
+	f := &Fabric{config: config, network: network, settings: settings}
+	err = errors.Join(err, checkTransport(config.Transport), checkMTU("MTU", config.MTU), f.SetFaults(config.Faults))
 	if err != nil {
 		return nil, err
 	}
 	if config.Pcap != "" {
-		if f.network.pcap, err = link.OpenPcap(config.Pcap); err != nil {
+		network.Pcap, err = capture.Open(config.Pcap)
+		if err != nil {
 			return nil, fmt.Errorf("verbstest: %w", err)
 		}
 	}
 	return f, nil
 }
+
+func checkTransport(t verbs.Transport) error {
+	switch t {
+	case "", verbs.TransportRoCE, verbs.TransportIWARP:
+		return nil
+	}
+	return provider.Invalidf("verbstest: Transport is %q: use verbs.TransportRoCE or verbs.TransportIWARP", t)
+}
+
+func (f *Fabric) isIWARP() bool { return f.config.Transport == verbs.TransportIWARP }
 
 // Close closes every host's device, with all that was made from it, and the capture.
 func (f *Fabric) Close() error {
@@ -71,8 +87,8 @@ func (f *Fabric) Close() error {
 			errs = append(errs, err)
 		}
 	}
-	if f.network.pcap != nil {
-		errs = append(errs, f.network.pcap.Close())
+	if f.network.Pcap != nil {
+		errs = append(errs, f.network.Pcap.Close())
 	}
 	return errors.Join(errs...)
 }

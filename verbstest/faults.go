@@ -3,7 +3,7 @@ package verbstest
 import (
 	"time"
 
-	"github.com/weft/weft/internal/link"
+	injection "github.com/weft/weft/internal/faults"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/verbs"
 )
@@ -38,7 +38,7 @@ type Faults struct {
 // SetFaults replaces the faults, also while traffic flows. Packets that are being
 // delayed keep their fate.
 func (f *Fabric) SetFaults(faults Faults) error {
-	injected := link.Faults{
+	injected := injection.Spec{
 		Loss: faults.Loss, Duplicate: faults.Duplicate, Reorder: faults.Reorder, Corrupt: faults.Corrupt,
 		ECN: faults.ECN, Delay: faults.Delay, Jitter: faults.Jitter, Seed: faults.Seed,
 	}
@@ -48,11 +48,10 @@ func (f *Fabric) SetFaults(faults Faults) error {
 	if err := checkMTU("PathMTU", faults.PathMTU); err != nil {
 		return err
 	}
-	if f.streams != nil && (faults.Duplicate != 0 || faults.Reorder != 0 || faults.ECN != 0 || faults.PathMTU != 0) {
+	if f.isIWARP() && (faults.Duplicate != 0 || faults.Reorder != 0 || faults.ECN != 0 || faults.PathMTU != 0) {
 		return provider.Unsupportedf("verbstest: TCP hides Duplicate, Reorder, ECN and PathMTU from iWARP: use Loss, Corrupt, Delay or Jitter")
 	}
-	f.faults.Store(&injected)
-	f.network.pathMTU.Store(int64(faults.PathMTU))
+	f.network.SetFaults(injected, int(faults.PathMTU))
 	return nil
 }
 
@@ -66,12 +65,10 @@ func checkMTU(field string, mtu verbs.MTU) error {
 // Partition drops all packets between two of the fabric's hosts, until [Fabric.Heal].
 // On iWARP their connections survive up to 20 seconds of that, and lose nothing.
 func (f *Fabric) Partition(a, b *Host) {
-	f.network.cut(a, b)
-	f.streams.recheck()
+	if a != nil && b != nil {
+		f.network.Partition(a.node, b.node)
+	}
 }
 
 // Heal ends every partition.
-func (f *Fabric) Heal() {
-	f.network.heal()
-	f.streams.recheck()
-}
+func (f *Fabric) Heal() { f.network.Heal() }

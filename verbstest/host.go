@@ -5,15 +5,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"sync/atomic"
 
 	"github.com/weft/weft/internal/bridge"
 	"github.com/weft/weft/internal/clock"
-	"github.com/weft/weft/internal/ethernet"
-	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/simnet"
 	"github.com/weft/weft/internal/soft"
-	"github.com/weft/weft/internal/transport/iwarp"
 	"github.com/weft/weft/internal/wire/ether"
 	"github.com/weft/weft/internal/world"
 	"github.com/weft/weft/verbs"
@@ -24,7 +21,7 @@ type Host struct {
 	fabric *Fabric
 	name   string
 	gids   []provider.GID
-	down   atomic.Bool
+	node   *simnet.Host
 	device *verbs.Device
 }
 
@@ -39,6 +36,7 @@ func (f *Fabric) AddHost() (*Host, error) {
 		h.gids = append(h.gids, netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}).As16())
 	}
 	h.gids = append(h.gids, provider.GID{0: 0xfd, 13: byte(n >> 16), 14: byte(n >> 8), 15: byte(n)})
+	h.node = f.network.Attach(h.gids)
 	if err := h.boot(); err != nil {
 		return nil, err
 	}
@@ -55,20 +53,17 @@ func (h *Host) boot() error {
 	info := provider.PortInfo{Number: 1, Active: true, GIDs: h.gids, MTU: provider.MTU(cmp.Or(f.config.MTU, defaultMTU))}
 	info.MAC, info.LinkMTU = ether.MAC(append([]byte{0x02, 0}, h.gids[0][12:]...)), linkMTU(info.MTU)
 	w := world.World{Clock: clock.Go(), Routes: world.Interface{Port: info}, Random: rand.Uint32}
-	var settings iwarp.Settings
-	if f.streams != nil {
-		w.Streams, settings = f.streams.plug(h), f.streams.settings
+	if f.isIWARP() {
+		w.Streams = h.node.Streams()
 	} else {
-		w.Packets = link.WithFaults(port{&f.network, h}, &f.faults)
-		w.Frames = ethernet.WithFaults(port{&f.network, h}.plugIn(info.LinkMTU), &f.faults, h.gids[0])
+		w.Packets, w.Frames = h.node.Packets(), h.node.Frames(info.LinkMTU)
 	}
-	impl, err := soft.OpenIsolated(h.name, w, settings)
+	impl, err := soft.OpenIsolated(h.name, w, f.settings)
 	if err != nil {
 		return fmt.Errorf("verbstest: start host %v: %w", h.Addr(), err)
 	}
 	h.device = bridge.NewDevice(impl).(*verbs.Device)
-	h.down.Store(false)
-	f.streams.recheck()
+	h.node.PowerOn()
 	return nil
 }
 
@@ -99,8 +94,7 @@ func (h *Host) Crash() {
 }
 
 func (h *Host) crash() {
-	h.down.Store(true)
-	h.fabric.streams.crash(h)
+	h.node.Crash()
 	h.device.Close() // a machine without power reports no error
 }
 

@@ -65,12 +65,12 @@ func (f *Fabric) Connect(a, b *Host, typ verbs.QPType) (*Pair, error) {
 	if a == nil || b == nil || a.fabric != f || b.fabric != f {
 		return nil, provider.Invalidf("verbstest: connect: both hosts must come from this fabric's AddHost")
 	}
-	if f.streams != nil && typ != verbs.RC {
+	if f.isIWARP() && typ != verbs.RC {
 		return nil, provider.Unsupportedf("verbstest: connect: iWARP has only RC QPs")
 	}
 	p := &Pair{Fabric: f, A: &End{Host: a}, B: &End{Host: b}}
 	err := errors.Join(p.A.create(typ), p.B.create(typ))
-	if err == nil && f.streams != nil {
+	if err == nil && f.isIWARP() {
 		err = p.dial()
 	} else if err == nil {
 		err = errors.Join(p.A.connect(p.B, typ), p.B.connect(p.A, typ))
@@ -95,7 +95,7 @@ func (e *End) create(typ verbs.QPType) (err error) {
 	if e.MR, err = e.PD.RegMR(make([]byte, regionSize), verbs.AccessAll); err != nil {
 		return err
 	}
-	if e.Host.fabric.streams == nil {
+	if !e.Host.fabric.isIWARP() {
 		e.QP, err = e.PD.CreateQP(verbs.QPConfig{Type: typ, SendCQ: e.SendCQ, RecvCQ: e.RecvCQ})
 	}
 	return err

@@ -22,6 +22,12 @@ type Network interface {
 	Open(ready func()) (Socket, error)
 }
 
+// NetworkFunc is a Network's one method.
+type NetworkFunc func(ready func()) (Socket, error)
+
+// Open implements Network.
+func (open NetworkFunc) Open(ready func()) (Socket, error) { return open(ready) }
+
 // Interface is the Network of one of the system's interfaces.
 type Interface struct {
 	Name   string

@@ -4,7 +4,7 @@ import (
 	"container/list"
 	"time"
 
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/wire/mad"
 )
@@ -84,7 +84,7 @@ func (e *Engine) full() bool { return len(e.conns)-e.ended.Len() >= MaxConns }
 
 // name gives c an ID that is neither in use nor in time-wait.
 func (e *Engine) name(c *Conn) {
-	const free = 1<<link.AgentBits - 1 // more than MaxConns and MaxTimeWait together
+	const free = 1<<portshare.AgentBits - 1 // more than MaxConns and MaxTimeWait together
 	agent := e.host.Agent(c.Peer) &^ free
 	id := agent | mad.ID(e.host.Random())&free
 	for e.conns[id] != nil {

@@ -42,7 +42,7 @@ type Peer struct {
 // Host is what an engine needs to know of its surroundings.
 type Host interface {
 	Random() uint32
-	// Agent returns an ID whose bits above link.AgentBits bring a peer's answers here.
+	// Agent returns an ID whose bits above portshare.AgentBits bring a peer's answers here.
 	// Those bits are not all zero.
 	Agent(Peer) mad.ID
 	// MTU returns the largest MTU towards a peer.

@@ -1,8 +1,11 @@
-// Package link carries RoCEv2 packets between addresses: over UDP, or over whatever
-// else implements Network. Faults and captures are wrappers of a Network.
+// Package link is a device's sockets: batched UDP for RoCEv2, and TCP for iWARP. Both are behind
+// interfaces, which package simnet implements in memory, and packages faults and capture wrap.
 package link
 
-import "github.com/weft/weft/internal/wire/ib"
+import (
+	"github.com/weft/weft/internal/portshare"
+	"github.com/weft/weft/internal/wire/ib"
+)
 
 // Address is an IP address. An IPv4 one is mapped into IPv6.
 type Address = [16]byte
@@ -32,6 +35,20 @@ type Burst struct {
 	Yield bool
 }
 
+// Packets yields the burst's packets.
+func (b *Burst) Packets(yield func([]byte) bool) {
+	for rest := b.Data; len(rest) > 0; {
+		n := len(rest)
+		if b.Segment > 0 {
+			n = min(n, b.Segment)
+		}
+		if !yield(rest[:n]) {
+			return
+		}
+		rest = rest[n:]
+	}
+}
+
 // Network opens sockets.
 type Network interface {
 	// Open takes a share of RoCEv2's port on a local address. While the socket is
@@ -59,8 +76,8 @@ type Socket interface {
 
 	// Claim directs the packets with a key to this socket, until Release. If another
 	// socket on the address has the key, the error matches syscall.EADDRINUSE.
-	Claim(Key) error
-	Release(Key)
+	Claim(portshare.Key) error
+	Release(portshare.Key)
 	// Join receives a multicast group on the socket's interface, until Leave. Every
 	// socket that has joined gets each packet, the sender's host included.
 	Join(group Address) error

@@ -4,12 +4,10 @@ package link
 
 import (
 	"bufio"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net/netip"
 	"os"
 	"os/exec"
 	"slices"
@@ -18,11 +16,27 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/ib"
 )
 
 const sharedIP = "127.0.0.1"
+
+// These tests see package portshare as another process does, so they repeat its protocol.
+const (
+	sharedNames   = "weft/udp1/" + sharedIP + "/"
+	blockBits     = 10
+	maxMembers    = 256
+	maxKeys       = 2048
+	backlog       = 64
+	checkInterval = 200 * time.Millisecond
+)
+
+// published reports whether some member says that it has an index.
+func published(index int) bool {
+	return len(sys.ListenersQuickly(fmt.Sprintf("%smember/%x/", sharedNames, index))) > 0
+}
 
 // qpnOf gives each member of a test a block of its own.
 func qpnOf(member int) uint32 { return uint32(member+1) << blockBits }
@@ -44,59 +58,11 @@ func (e *udpEnd) direct(qpn uint32) bool {
 		if len(datagrams) == 0 && time.Now().After(deadline) {
 			break
 		}
-		if len(datagrams) > 0 && KeyOf(datagrams[0].Data) == BlockKey(qpn) {
+		if len(datagrams) > 0 && portshare.KeyOf(datagrams[0].Data) == portshare.BlockKey(qpn) {
 			got++
 		}
 	}
 	return got == packets
-}
-
-func TestSteeringAgreesWithKeyOf(t *testing.T) {
-	inOwnNetwork(t, func() {
-		h, random := newUDPHost(t), rand.New(rand.NewPCG(1, 2))
-		var sockets [5]*sys.UDP
-		for i := range sockets {
-			var err error
-			sockets[i], err = sys.ShareUDP(netip.MustParseAddrPort("127.0.0.1:4791"), 1)
-			h.must(err)
-			defer sockets[i].Close()
-		}
-		// The program is as large as the limits allow.
-		r := registry{members: map[memberID]index{}, owners: map[Key]memberID{}}
-		for i := range maxMembers {
-			r.members[memberID(i)] = index(i)
-			r.owners[Key(i+1)] = memberID(i)
-		}
-		var packets [][]byte
-		for len(r.owners) < maxKeys {
-			packet := make([]byte, ib.BTHSize+random.IntN(80))
-			for i := range packet {
-				packet[i] = byte(random.Uint32())
-			}
-			if random.IntN(4) > 0 {
-				copy(packet[5:], []byte{0, 0, ib.ManagementQPN})
-			}
-			if len(packet) > attributeAt+2 {
-				binary.BigEndian.PutUint16(packet[attributeAt:], attributeREQ+uint16(random.IntN(10)))
-			}
-			if key := KeyOf(packet); key != NoKey {
-				r.owners[key] = memberID(random.IntN(len(sockets)))
-				packets = append(packets, packet)
-			}
-		}
-		h.must(sockets[0].Steer(program(r)))
-		inbox := sys.NewInbox()
-		check := func(packet []byte, owner int) {
-			h.must(sockets[0].Send(&sys.Envelope{Peer: udpAddress(sharedIP), Port: ib.UDPPort}, packet))
-			h.until(fmt.Sprintf("%x at socket %d", packet, owner), func() bool { return len(sockets[owner].Receive(inbox, 1)) == 1 })
-		}
-		for _, packet := range packets {
-			check(packet, int(r.owners[KeyOf(packet)]))
-		}
-		for i := range sockets {
-			check(makeProbe(index(i), 7), i)
-		}
-	})
 }
 
 func TestSteeringFollowsClaims(t *testing.T) {
@@ -104,12 +70,12 @@ func TestSteeringFollowsClaims(t *testing.T) {
 		h := newUDPHost(t)
 		for _, at := range [][2]string{{"lo", sharedIP}, {"near", "fe80::1"}} {
 			a, b := h.open(at[0], at[1], qpnOf(0)), h.open(at[0], at[1], qpnOf(1))
-			if err := b.Claim(BlockKey(qpnOf(0))); !errors.Is(err, syscall.EADDRINUSE) {
+			if err := b.Claim(portshare.BlockKey(qpnOf(0))); !errors.Is(err, syscall.EADDRINUSE) {
 				t.Errorf("a second claim gave %v", err)
 			}
 			h.until("steering", func() bool { return a.direct(qpnOf(0)) && b.direct(qpnOf(1)) })
-			a.Release(BlockKey(qpnOf(0)))
-			h.must(b.Claim(BlockKey(qpnOf(0))))
+			a.Release(portshare.BlockKey(qpnOf(0)))
+			h.must(b.Claim(portshare.BlockKey(qpnOf(0))))
 			h.until("the new owner's packets", func() bool { return b.direct(qpnOf(0)) })
 			h.drain()
 			a.take(0) // not even probes
@@ -178,13 +144,13 @@ func TestSteeringLimits(t *testing.T) {
 			t.Cleanup(fd.Close)
 		}
 		for i := 1; i < maxKeys; i++ {
-			name(e.share.names.owner(Key(i), 1))
+			name(fmt.Sprintf("%sowner/%x/1", sharedNames, i))
 		}
-		if err := e.Claim(BlockKey(qpnOf(1))); !errors.Is(err, syscall.ENOSPC) || e.share.owns(BlockKey(qpnOf(1))) {
+		if err := e.Claim(portshare.BlockKey(qpnOf(1))); !errors.Is(err, syscall.ENOSPC) || e.share.Owns(portshare.BlockKey(qpnOf(1))) {
 			t.Errorf("a key too many gave %v", err)
 		}
 		for i := 1; i < maxMembers; i++ {
-			name(e.share.names.member(memberID(i), index(i)))
+			name(fmt.Sprintf("%smember/%x/%[2]x", sharedNames, i))
 		}
 		if _, err := NewUDP(h.poller, "lo").Open(e.local, func() {}); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("a member too many gave %v", err)
@@ -262,13 +228,13 @@ func TestSteeringAmongStoppedAndKilledMembers(t *testing.T) {
 		}
 
 		killMember(others[2])
-		h.until("a move to index 2", func() bool { return e.share.index == 2 && e.direct(qpnOf(9)) })
+		h.until("a move to index 2", func() bool { return published(2) && e.direct(qpnOf(9)) })
 		// A newcomer takes the index that e has lost.
 		killMember(others[0])
 		killMember(others[1])
 		h.stopMember(h.startMember(5))
-		h.until("a move to index 1", func() bool { return e.share.index == 1 && e.direct(qpnOf(9)) })
-		h.must(e.Claim(BlockKey(qpnOf(0))))
+		h.until("a move to index 1", func() bool { return published(1) && e.direct(qpnOf(9)) })
+		h.must(e.Claim(portshare.BlockKey(qpnOf(0))))
 		h.until("a dead member's key", func() bool { return e.direct(qpnOf(0)) })
 	})
 }

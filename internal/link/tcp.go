@@ -131,3 +131,14 @@ func (t *tcpStream) Close() {
 	t.Want(0, nil) // closing would not do, if a child process has a copy of the descriptor
 	t.FD().Close()
 }
+
+// Adopter is the Streams of the host's TCP, reached by a type assertion.
+type Adopter interface {
+	// Adopt takes over a connection that was accepted outside the set.
+	Adopt(*sys.TCP) Stream
+}
+
+func (s *tcpSet) Adopt(socket *sys.TCP) Stream {
+	stream, _ := s.wrap(socket, nil)
+	return stream
+}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/ib"
 )
@@ -26,13 +27,12 @@ type udpNetwork struct {
 // udpSocket is a Socket. Unicast packets pass through data. All else that can be
 // read, which is rare or less urgent, is in the side set.
 type udpSocket struct {
-	local     Address
-	ifindex   int
-	data      *sys.UDP
-	canCut    atomic.Bool // the kernel cuts a burst into packets (GSO)
-	closed    atomic.Bool
-	forwarded atomic.Uint64
-	watcher   watcher
+	local   Address
+	ifindex int
+	data    *sys.UDP
+	canCut  atomic.Bool // the kernel cuts a burst into packets (GSO)
+	closed  atomic.Bool
+	watcher watcher
 
 	// These belong to the goroutine that receives.
 	inbox    *sys.Inbox
@@ -43,8 +43,7 @@ type udpSocket struct {
 	nextSide time.Duration // since opened
 
 	mu          sync.Mutex // never held over deliver
-	side        sideSet
-	share       share
+	share       portshare.Share
 	groups      map[Address]*sys.UDP
 	formerDrops uint64 // of sockets that are closed
 }
@@ -60,7 +59,7 @@ func (n udpNetwork) Open(local Address, ready func()) (Socket, error) {
 	case err != nil:
 		return nil, fmt.Errorf("opening UDP port %d on %v (%s): %w", ib.UDPPort, ipOf(local), n.iface, err)
 	}
-	s.tellDoors()
+	s.share.TellDoors()
 	return s, nil
 }
 
@@ -70,16 +69,13 @@ func (s *udpSocket) open(n udpNetwork, ready func()) error {
 		return err
 	}
 	s.ifindex = iface.Index
-	if err := s.side.open(); err != nil {
-		return err
-	}
-	if s.data, err = s.share.join(ipOf(s.local), s.ifindex, &s.side); err != nil {
-		s.side.close()
+	s.data, err = s.share.Join(ipOf(s.local), s.ifindex)
+	if err != nil {
 		return err
 	}
 	s.canCut.Store(s.data.CanSegment())
 	s.inbox = sys.NewInbox()
-	if err := s.watcher.start(n.poller, s.data.FD(), s.side.fd, ready); err != nil {
+	if err := s.watcher.start(n.poller, s.data.FD(), s.share.Side.FD(), ready); err != nil {
 		s.Close()
 		return err
 	}
@@ -90,25 +86,25 @@ func ipOf(a Address) netip.Addr { return netip.AddrFrom16(a).Unmap() }
 
 func (s *udpSocket) Watch(on bool) { s.watcher.set(on) }
 
-func (s *udpSocket) Claim(key Key) error {
+func (s *udpSocket) Claim(key portshare.Key) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed.Load() {
 		return net.ErrClosed
 	}
-	return s.share.claim(key)
+	return s.share.Claim(key)
 }
 
-func (s *udpSocket) Release(key Key) {
+func (s *udpSocket) Release(key portshare.Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.share.release(key)
+	s.share.Release(key)
 }
 
 func (s *udpSocket) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	stats := Stats{Forwarded: s.forwarded.Load(), Overflow: s.formerDrops + s.data.Drops()}
+	stats := Stats{Forwarded: s.share.Forwarded.Load(), Overflow: s.formerDrops + s.data.Drops()}
 	for _, group := range s.groups {
 		stats.Overflow += group.Drops()
 	}
@@ -126,6 +122,5 @@ func (s *udpSocket) Close() {
 		s.leave(group)
 	}
 	s.formerDrops += s.data.Drops()
-	s.share.leave()
-	s.side.close()
+	s.share.Leave()
 }

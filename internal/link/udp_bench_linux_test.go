@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/sys"
 )
 
@@ -22,7 +23,7 @@ func BenchmarkUDP(b *testing.B) {
 	}
 	defer socket.Close()
 	e, ignore := udpEnd{udpSocket: socket.(*udpSocket)}, func(*Burst) {}
-	if err := e.Claim(BlockKey(5000)); err != nil {
+	if err := e.Claim(portshare.BlockKey(5000)); err != nil {
 		b.Fatal(err)
 	}
 	e.Watch(false)

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/ib"
 )
@@ -112,7 +113,7 @@ func (h udpHost) open(iface, ip string, qpns ...uint32) *udpEnd {
 	h.Cleanup(socket.Close)
 	e.udpSocket = socket.(*udpSocket)
 	for _, qpn := range qpns {
-		h.must(e.Claim(BlockKey(qpn)))
+		h.must(e.Claim(portshare.BlockKey(qpn)))
 	}
 	return e
 }

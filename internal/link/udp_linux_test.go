@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/internal/portshare"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/ib"
 )
 
@@ -135,7 +137,10 @@ func TestUDPWatch(t *testing.T) {
 		if h.poller.Wait(time.Now().Add(10 * time.Millisecond)) {
 			t.Error("an unwatched socket woke the poller")
 		}
-		to.share.poke(to.share.id, to.share.index)
+		const member = "weft/udp1/127.0.0.2/member/"
+		poke, err := sys.Dial(member + sys.ListenersQuickly(member)[0])
+		h.must(err)
+		poke.Close()
 		if h.drain(); to.readies > 0 {
 			t.Error("an unwatched socket called ready")
 		}
@@ -192,7 +197,7 @@ func TestUDPCloseDuringUse(t *testing.T) {
 				func() { e.Send(e.burstTo(e.local, 64, 5000, 9000)) },
 				func() { e.Receive(func(*Burst) { e.Stats() }) },
 				func() { e.Watch(false); e.Watch(true) },
-				func() { e.Claim(BlockKey(9000)); e.Release(BlockKey(9000)) },
+				func() { e.Claim(portshare.BlockKey(9000)); e.Release(portshare.BlockKey(9000)) },
 				func() { e.Join(udpAddress("239.1.1.1")) },
 			} {
 				users.Go(func() {

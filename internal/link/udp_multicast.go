@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/ib"
 )
@@ -29,7 +30,9 @@ func (s *udpSocket) Join(group Address) error {
 	if err != nil {
 		return fmt.Errorf("joining %v on UDP port %d: %w", ip, ib.UDPPort, err)
 	}
-	err = s.side.add(socket.FD(), func() arrival { return arrival{group, socket.Receive(s.inbox, sys.InboxSize)} })
+	err = s.share.Side.Add(socket.FD(), func() portshare.Arrival {
+		return portshare.Arrival{Dest: group, Datagrams: socket.Receive(s.inbox, sys.InboxSize)}
+	})
 	if err != nil {
 		socket.Close()
 		return err
@@ -48,7 +51,7 @@ func (s *udpSocket) Leave(group Address) {
 func (s *udpSocket) leave(group Address) {
 	if socket := s.groups[group]; socket != nil {
 		s.formerDrops += socket.Drops()
-		s.side.remove(socket.FD())
+		s.share.Side.Remove(socket.FD())
 		socket.Close()
 		delete(s.groups, group)
 	}

@@ -3,6 +3,7 @@ package link
 import (
 	"time"
 
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/ib"
 )
@@ -35,7 +36,7 @@ func (s *udpSocket) Receive(deliver func(*Burst)) bool {
 		if len(d.Data) < largeDatagram {
 			s.batch = sys.InboxSize
 		}
-		if isProbe(d.Data) && d.Peer == s.local {
+		if portshare.IsProbe(d.Data) && d.Peer == s.local {
 			s.takeProbe(d.Data)
 		} else {
 			s.sort(d, deliver)
@@ -48,7 +49,7 @@ func (s *udpSocket) takeProbe(probe []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed.Load() {
-		s.share.takeProbe(probe)
+		s.share.TakeProbe(probe)
 	}
 }
 
@@ -56,34 +57,15 @@ func (s *udpSocket) takeProbe(probe []byte) {
 // the first packet alone.
 func (s *udpSocket) sort(d *sys.Datagram, deliver func(*Burst)) {
 	for rest := d.Data; ; {
-		key, size := firstRun(rest, d.Segment)
+		key, size := portshare.FirstRun(rest, d.Segment)
 		run := sys.Datagram{Envelope: d.Envelope, Data: rest[:size]}
-		if key == NoKey || s.share.owns(key) || !s.passOn(key, &run) {
+		if !s.share.PassOn(key, &run) {
 			s.give(&run, &s.local, deliver)
 		}
 		if rest = rest[size:]; len(rest) == 0 {
 			return
 		}
 	}
-}
-
-// passOn reports whether packets were somebody else's.
-func (s *udpSocket) passOn(key Key, run *sys.Datagram) bool {
-	return s.forward(key, run) || Request(s.destination(), run)
-}
-
-// firstRun returns the first packet's key, and the size of the run that shares it.
-func firstRun(data []byte, segment int) (Key, int) {
-	if segment == 0 || segment >= len(data) {
-		return KeyOf(data), len(data)
-	}
-	key := KeyOf(data[:segment])
-	for at := segment; at < len(data); at += segment {
-		if KeyOf(data[at:min(at+segment, len(data))]) != key {
-			return key, at
-		}
-	}
-	return key, len(data)
 }
 
 func (s *udpSocket) give(d *sys.Datagram, dest *Address, deliver func(*Burst)) {
@@ -104,16 +86,16 @@ func (s *udpSocket) receiveSide(now time.Duration, deliver func(*Burst)) (got bo
 	s.watcher.sideServed()
 	for range sideTurns {
 		s.mu.Lock()
-		arrived, served := s.side.serve()
+		arrived, served := s.share.Side.Serve()
 		// Multicast is data, for which a busy poller should not wait.
 		if s.nextSide = 0; !served && len(s.groups) == 0 {
 			s.nextSide = now + sideInterval
 		}
 		s.mu.Unlock()
-		for i := range arrived.datagrams {
-			s.give(&arrived.datagrams[i], &arrived.dest, deliver)
+		for i := range arrived.Datagrams {
+			s.give(&arrived.Datagrams[i], &arrived.Dest, deliver)
 		}
-		if got = got || len(arrived.datagrams) > 0; !served {
+		if got = got || len(arrived.Datagrams) > 0; !served {
 			break
 		}
 	}

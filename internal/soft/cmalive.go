@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/ibcm"
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 )
@@ -51,7 +51,7 @@ func (m *manager) Presence(c *ibcm.Conn) ibcm.Presence {
 	if c.PeerID() == 0 {
 		socket, _, err = m.dialPort(portName{c.Peer.Remote, c.Service})
 	} else {
-		socket, err = link.DialOwner(m.zoned(c.Peer.Remote.Addr()), link.AgentKey(uint32(c.PeerID())))
+		socket, err = portshare.DialOwner(m.zoned(c.Peer.Remote.Addr()), portshare.AgentKey(uint32(c.PeerID())))
 	}
 	switch {
 	case held(socket, err):

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/ibcm"
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/mad"
@@ -162,7 +162,7 @@ func (m *manager) dialLocal(peer ibcm.Peer, service mad.ServiceID) (*channel, er
 		return nil, nil
 	}
 	if atDoor { // if this fails the owner has gone, which the channel shows
-		socket.Send(link.Knock{Errand: link.Dialling, Local: m.zoned(peer.Remote.Addr())}.Append(nil))
+		socket.Send(portshare.Knock{Errand: portshare.Dialling, Local: m.zoned(peer.Remote.Addr())}.Append(nil))
 	}
 	return m.newChannel(socket, peer)
 }

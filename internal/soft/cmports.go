@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/weft/weft/internal/ibcm"
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/mad"
@@ -35,7 +35,9 @@ func (m *manager) socketName(p portName) string {
 func portPrefix(service mad.ServiceID) string { return fmt.Sprintf("weft/cm/%x/", service.Space()) }
 
 // door names the door of a Wildcard that has the port.
-func (p portName) door() string { return link.DoorName(p.Local.Addr(), link.ServiceKey(uint64(p.ID))) }
+func (p portName) door() string {
+	return portshare.DoorName(p.Local.Addr(), portshare.ServiceKey(uint64(p.ID)))
+}
 
 // held reports whether a dial has found a name's owner.
 func held(socket sys.FD, dialErr error) bool {
@@ -122,7 +124,7 @@ func (id *cmID) unclaim(chosen func(*portClaim) bool) {
 		}
 		m.engine.Unlisten(ibcm.Service(c.name))
 		if c.wire != nil {
-			c.wire.Release(link.ServiceKey(uint64(c.name.ID)))
+			c.wire.Release(portshare.ServiceKey(uint64(c.name.ID)))
 		}
 		m.closeSocket(&c.socket)
 		delete(m.ports, c.name)
@@ -157,7 +159,7 @@ func (id *cmID) serve(c *portClaim) {
 	}
 	w, err := id.m.openWire(c.name.Local)
 	if err == nil {
-		if err = w.Claim(link.ServiceKey(uint64(c.name.ID))); err == nil {
+		if err = w.Claim(portshare.ServiceKey(uint64(c.name.ID))); err == nil {
 			c.wire = w
 		} else if errors.Is(err, syscall.EADDRINUSE) {
 			err = c.name.inUse()

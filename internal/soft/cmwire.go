@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/ibcm"
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/roce"
@@ -48,8 +48,8 @@ func (m *manager) openWire(local provider.GID) (*cmWire, error) {
 		return nil, err
 	}
 	for try := 1; ; try++ {
-		agent := max(sys.Random32(), 1<<link.AgentBits)
-		if err = management.Claim(link.AgentKey(agent)); err == nil {
+		agent := max(sys.Random32(), 1<<portshare.AgentBits)
+		if err = management.Claim(portshare.AgentKey(agent)); err == nil {
 			m.wires[local] = &cmWire{management, mad.ID(agent)}
 			return m.wires[local], nil
 		}
@@ -79,5 +79,5 @@ func (m *manager) Agent(peer ibcm.Peer) mad.ID {
 	if w := m.wires[peer.Local]; w != nil {
 		return w.agent
 	}
-	return 1 << link.AgentBits // a channel needs no steering
+	return 1 << portshare.AgentBits // a channel needs no steering
 }

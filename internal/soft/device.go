@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weft/weft/internal/capture"
 	"github.com/weft/weft/internal/inspect"
-	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
@@ -39,7 +39,7 @@ type device struct {
 	node      *shm.Node
 	owners    *owners
 	netlink   sys.FD
-	pcap      *link.Pcap
+	pcap      *capture.Pcap
 	simulated bool
 
 	// mu guards the making and closing of objects. It comes before their own locks.

@@ -5,8 +5,10 @@ import (
 	"os"
 	"sync/atomic"
 
+	"github.com/weft/weft/internal/capture"
 	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/ethernet"
+	"github.com/weft/weft/internal/faults"
 	"github.com/weft/weft/internal/inspect"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
@@ -46,7 +48,7 @@ func (d *device) open(info provider.DeviceInfo) (err error) {
 	d.options.NoShm = d.node.Refuse // That is also so if it has no memory to share.
 	d.driver = progress.NewPolled(d.world.Clock, d.poller, d.node)
 	if path := d.options.Pcap; path != "" {
-		d.pcap, err = link.OpenPcap(path)
+		d.pcap, err = capture.Open(path)
 		if err != nil {
 			return err
 		}
@@ -75,18 +77,18 @@ func (d *device) openEthernet(netif string) error {
 	w.Packets = link.NewUDP(d.poller, netif)
 	w.Frames = ethernet.Interface{Name: netif, Poller: d.poller, NoXDP: d.options.NoXDP, Log: d.options.DropLog}
 	if spec := d.options.Faults; spec != "" {
-		faults, err := link.ParseFaults(spec)
+		parsed, err := faults.Parse(spec)
 		if err != nil {
 			return provider.Invalidf("WEFT_FAULTS: %v", err)
 		}
-		current := new(atomic.Pointer[link.Faults])
-		current.Store(&faults)
+		current := new(atomic.Pointer[faults.Spec])
+		current.Store(&parsed)
 		var name link.Address
 		copy(name[:], netif)
-		w.Packets, w.Frames = link.WithFaults(w.Packets, current), ethernet.WithFaults(w.Frames, current, name)
+		w.Packets, w.Frames = faults.Packets(w.Packets, current, w.Clock), faults.Frames(w.Frames, current, w.Clock, name)
 	}
 	if d.pcap != nil {
-		w.Packets, w.Frames = link.WithPcap(w.Packets, d.pcap), ethernet.WithPcap(w.Frames, d.pcap)
+		w.Packets, w.Frames = capture.Packets(w.Packets, d.pcap), capture.Frames(w.Frames, d.pcap)
 	}
 	d.owners = newOwners(d.poller, d.addresses.isLocal)
 	config := roce.Config{Owners: d.owners, Mark: 0x574654 + uint32(os.Geteuid())}
@@ -113,7 +115,7 @@ func (d *device) openTCP() error {
 	}
 	d.world.Streams = link.NewTCP(d.poller, settings.Timeout)
 	if d.pcap != nil {
-		d.world.Streams = link.WithStreamPcap(d.world.Streams, d.pcap, true)
+		d.world.Streams = capture.Streams(d.world.Streams, d.pcap, true)
 	}
 	return d.useIWARP(iwarp.Config{Settings: settings, Neighbours: neighbours{&d.addresses}})
 }

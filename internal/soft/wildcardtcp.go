@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/iwarp"
@@ -73,7 +74,7 @@ func (d *streamDoors) accept(socket *sys.TCP) {
 	if client == nil {
 		return
 	}
-	id, err := d.w.agentAt(link.Zoned(client.Destination()))
+	id, err := d.w.agentAt(portshare.Zoned(client.Destination()))
 	if err == nil {
 		err = id.(*streamID).adopt(client, d.w.backlog)
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/ibcm"
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/roce"
@@ -27,8 +27,8 @@ const maxUnasked = 16
 type packetDoors struct {
 	w        *Wildcard
 	service  mad.ServiceID
-	shares   map[netip.Addr]link.WildcardShare // by family
-	unshared map[netip.Addr]error              // why a family has none, and its addresses are opened one by one
+	shares   map[netip.Addr]portshare.WildcardShare // by family
+	unshared map[netip.Addr]error                   // why a family has none, and its addresses are opened one by one
 	unasked  map[netip.Addr]struct{}
 	leftOut  bool  // some of those addresses are past maxUnasked
 	missed   error // why the last request could not be served
@@ -36,18 +36,18 @@ type packetDoors struct {
 
 func newPacketDoors(w *Wildcard) *packetDoors {
 	return &packetDoors{
-		w: w, shares: map[netip.Addr]link.WildcardShare{}, unshared: map[netip.Addr]error{}, unasked: map[netip.Addr]struct{}{},
+		w: w, shares: map[netip.Addr]portshare.WildcardShare{}, unshared: map[netip.Addr]error{}, unasked: map[netip.Addr]struct{}{},
 	}
 }
 
-func (d *packetDoors) key() link.Key { return link.ServiceKey(uint64(d.service)) }
+func (d *packetDoors) key() portshare.Key { return portshare.ServiceKey(uint64(d.service)) }
 
 // bind takes the door, and then looks for names of single addresses. cmID.claim does the reverse,
 // so of two that race, one sees the other.
 func (d *packetDoors) bind(local netip.AddrPort) (uint16, error) {
 	port, family := cmp.Or(local.Port(), freePort()), local.Addr()
 	d.service = mad.IPService(uint16(d.w.config.Space), port)
-	door, err := sys.Listen(link.DoorName(family, d.key()))
+	door, err := sys.Listen(portshare.DoorName(family, d.key()))
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return 0, portInUse(family.As16(), port)
 	}
@@ -68,7 +68,7 @@ func (d *packetDoors) bind(local netip.AddrPort) (uint16, error) {
 
 func (d *packetDoors) listen() error {
 	d.share()
-	for _, addr := range link.OpenAddresses() {
+	for _, addr := range portshare.OpenAddresses() {
 		d.openUnasked(addr)
 	}
 	if len(d.unshared) == 0 {
@@ -101,7 +101,7 @@ func (d *packetDoors) share() {
 }
 
 func (d *packetDoors) openShare(family netip.Addr) error {
-	share, err := link.OpenWildcard(family)
+	share, err := portshare.OpenWildcard(family)
 	if err != nil {
 		return err
 	}
@@ -192,21 +192,21 @@ func (d *packetDoors) accept(door sys.FD) {
 
 // hear reads a connection's knock.
 func (d *packetDoors) hear(conn sys.FD) {
-	buf := make([]byte, link.MaxKnock)
+	buf := make([]byte, portshare.MaxKnock)
 	n, err := conn.ReadMessage(buf)
 	if err == sys.ErrNothing {
 		return
 	}
 	d.w.forget(conn)
-	k, ok := link.ParseKnock(buf[:max(n, 0)])
-	if ok && k.Errand == link.Dialling {
+	k, ok := portshare.ParseKnock(buf[:max(n, 0)])
+	if ok && k.Errand == portshare.Dialling {
 		d.admit(conn, k.Local)
 		return
 	}
 	conn.Close()
 	switch {
 	case !ok || d.w.backlog == 0:
-	case k.Errand == link.Opening:
+	case k.Errand == portshare.Opening:
 		d.openUnasked(k.Local)
 	default:
 		d.missed = d.open(k.Local)
@@ -232,13 +232,13 @@ func (d *packetDoors) admit(conn sys.FD, local netip.Addr) {
 
 // receive takes a packet for an address that has no socket, and so no connection.
 func (d *packetDoors) receive(socket sys.WildcardUDP) {
-	packet, to, ok := socket.Take(make([]byte, link.MaxKnock))
+	packet, to, ok := socket.Take(make([]byte, portshare.MaxKnock))
 	if !ok || !to.Addr.IsValid() || to.Addr.IsMulticast() {
 		return
 	}
 	flow := ib.Flow{Source: packet.Peer, Dest: to.Addr.As16(), SourcePort: packet.Port}
 	datagram, err := mad.Parse(roce.ParseManagement(flow, packet.Data))
-	if err != nil || link.Request(to, &packet) {
+	if err != nil || portshare.Request(to, &packet) {
 		return
 	}
 	peer := ibcm.Peer{Local: flow.Dest, Remote: flow.Source}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft/internal/devices"
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/faults"
 )
 
 const envDevice = "WEFT_DEVICE"
@@ -31,7 +31,7 @@ var variables = []variable{
 	{name: "WEFT_DEBUG"},
 	{name: "WEFT_TOKEN"},
 	{name: envIWARP, check: func(*host, string) error { return checkIWARP() }},
-	{"WEFT_FAULTS", func(_ *host, spec string) error { _, err := link.ParseFaults(spec); return err }, true, "programs take the wire unless WEFT_SHM=on, and suffer these faults, which the tests here leave out"},
+	{"WEFT_FAULTS", func(_ *host, spec string) error { _, err := faults.Parse(spec); return err }, true, "programs take the wire unless WEFT_SHM=on, and suffer these faults, which the tests here leave out"},
 	{"WEFT_PCAP", func(_ *host, path string) error { return checkOutput(path, true) }, true, "programs take the wire unless WEFT_SHM=on, and record every packet, which slows them"},
 	{"WEFT_STATS", func(_ *host, path string) error { return checkOutput(path, false) }, true, ""},
 }

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/faults"
 	"github.com/weft/weft/internal/provider"
 )
 
@@ -43,7 +43,7 @@ func TestRandomWorkload(t *testing.T) {
 			m := &model{rig: r, random: rand.New(rand.NewPCG(seed, 0)), want: make([]byte, regionSize)}
 			r.noCRC, r.tcp.MSS = seed%2 == 1, []int{100, 1460, 20_000, 65_483}[seed/2%4]
 			r.connect()
-			r.faults.Store(&link.Faults{Loss: float64(seed%3) / 4, Seed: seed})
+			r.faults.Store(&faults.Spec{Loss: float64(seed%3) / 4, Seed: seed})
 			copy(m.want, noise[:quarter])
 			copy(r.region.Bytes(), m.want)
 			for range 4 {

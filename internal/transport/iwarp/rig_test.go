@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/faults"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/shared"
+	"github.com/weft/weft/internal/simnet"
 	"github.com/weft/weft/internal/transport/iwarp"
 )
 
@@ -42,8 +44,8 @@ const (
 // rig is a host with one QP, whose peer is the test.
 type rig struct {
 	*testing.T
-	tcp    link.MemoryTCP
-	faults atomic.Pointer[link.Faults]
+	tcp    simnet.TCP
+	faults atomic.Pointer[faults.Spec]
 	setups sync.Mutex
 	host   *iwarp.Host
 	woken  atomic.Bool
@@ -74,8 +76,8 @@ func script(t *testing.T, name, settings string, run func(*rig)) {
 
 func newRig(t *testing.T, settings string) *rig {
 	r := &rig{T: t, table: mem.NewHeapTable(), memory: make([]byte, regionSize+2*guardSize), events: make(chan provider.CMEvent, 8)}
-	r.faults.Store(&link.Faults{})
-	r.tcp = link.MemoryTCP{MSS: 1 << 15, Window: wide, Timeout: time.Hour, Faults: &r.faults}
+	r.faults.Store(&faults.Spec{})
+	r.tcp = simnet.TCP{Clock: clock.Go(), MSS: 1 << 15, Window: wide, Timeout: time.Hour, Faults: &r.faults}
 	r.host = must(iwarp.NewHost(iwarp.Config{Clock: clock.Go(),
 		Settings: must(iwarp.ParseSettings("timeout=2s," + settings)), Network: r.tcp.Open, Wake: func() { r.woken.Store(true) }, Setups: &r.setups,
 	}))

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/wire/ib"
@@ -16,7 +17,7 @@ type endpoint struct {
 	host       *Host
 	address    provider.GID
 	socket     link.Socket
-	claimed    map[link.Key]bool // under Host.mu
+	claimed    map[portshare.Key]bool // under Host.mu
 	management atomic.Pointer[Management]
 
 	noticed  atomic.Bool // the socket has said that it has packets

@@ -18,6 +18,7 @@ import (
 
 	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 )
@@ -95,7 +96,7 @@ func (h *Host) open(local provider.GID) (*endpoint, error) {
 	if e := h.find(local); e != nil {
 		return e, nil
 	}
-	e := &endpoint{host: h, address: local, claimed: map[link.Key]bool{}, watched: true}
+	e := &endpoint{host: h, address: local, claimed: map[portshare.Key]bool{}, watched: true}
 	e.deliver = e.take
 	var err error
 	if e.socket, err = h.Network.Open(local, e.notice); err != nil {
@@ -114,7 +115,7 @@ func (h *Host) listen(local provider.GID, qpn provider.QPN) (*endpoint, error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if key := link.BlockKey(uint32(qpn)); !e.claimed[key] {
+	if key := portshare.BlockKey(uint32(qpn)); !e.claimed[key] {
 		if err := e.socket.Claim(key); err != nil {
 			return nil, fmt.Errorf("claim the packets for QP %#x on %v: %w", qpn, local, err)
 		}

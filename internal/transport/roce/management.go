@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/wire/ib"
@@ -67,10 +68,10 @@ func ParseManagement(flow ib.Flow, packet []byte) []byte {
 }
 
 // Claim is link.Socket's.
-func (m *Management) Claim(key link.Key) error { return m.endpoint.socket.Claim(key) }
+func (m *Management) Claim(key portshare.Key) error { return m.endpoint.socket.Claim(key) }
 
 // Release is link.Socket's.
-func (m *Management) Release(key link.Key) { m.endpoint.socket.Release(key) }
+func (m *Management) Release(key portshare.Key) { m.endpoint.socket.Release(key) }
 
 // Close ends the deliveries, but for one that is under way.
 func (m *Management) Close() { m.endpoint.management.CompareAndSwap(m, nil) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/wire/ib"
 )
@@ -27,7 +28,7 @@ const (
 type burst struct {
 	link.Burst
 	path    path
-	key     link.Key // the peer's kernel gives the whole burst to one process
+	key     portshare.Key // the peer's kernel gives the whole burst to one process
 	packets int
 	storage [link.MaxBurst]byte
 }
@@ -76,7 +77,7 @@ func (c *Conn) begin(to *path, p *ib.Packet, payload int) (packet, room []byte) 
 		c.burst = c.host.borrow()
 	}
 	b := c.burst
-	key := link.BlockKey(p.DestQPN)
+	key := portshare.BlockKey(p.DestQPN)
 	if b.packets > 0 && (!b.takes(size) || b.key != key || b.path != *to) && !c.send() {
 		return nil, nil
 	}

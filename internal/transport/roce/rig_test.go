@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
+	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/shared"
@@ -80,7 +81,7 @@ func (r *rig) newPair(typ provider.QPType, number provider.QPN) *queue.QP {
 }
 
 func (r *rig) Open(link.Address, func()) (link.Socket, error) { return r, nil }
-func (r *rig) Claim(link.Key) error                           { return nil }
+func (r *rig) Claim(portshare.Key) error                      { return nil }
 func (r *rig) Stats() link.Stats                              { return link.Stats{} }
 
 func (r *rig) Send(b *link.Burst) error {

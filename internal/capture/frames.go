@@ -1,0 +1,35 @@
+package capture
+
+import "github.com/weft/weft/internal/ethernet"
+
+// Frames returns a network that records what its sockets send and receive.
+func Frames(inner ethernet.Network, pcap *Pcap) ethernet.Network {
+	return ethernet.NetworkFunc(func(ready func()) (ethernet.Socket, error) {
+		socket, err := inner.Open(ready)
+		if err != nil {
+			return nil, err
+		}
+		s := &frameSocket{Socket: socket, pcap: pcap}
+		s.record = func(f *ethernet.Frame) {
+			pcap.RecordFrame(f.Data)
+			s.deliver(f)
+		}
+		return s, nil
+	})
+}
+
+type frameSocket struct {
+	ethernet.Socket
+	pcap            *Pcap
+	record, deliver func(*ethernet.Frame)
+}
+
+func (s *frameSocket) Receive(deliver func(*ethernet.Frame)) bool {
+	s.deliver = deliver
+	return s.Socket.Receive(s.record)
+}
+
+func (s *frameSocket) Queue(slot []byte) {
+	s.pcap.RecordFrame(slot)
+	s.Socket.Queue(slot)
+}

@@ -1,0 +1,146 @@
+package faults
+
+import (
+	"bytes"
+	"hash/fnv"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/link"
+	"github.com/weft/weft/internal/wire/ib"
+)
+
+// reorderTime is well above a round trip, and well below an acknowledgement timeout.
+const reorderTime = 200 * time.Microsecond
+
+// injector decides the fates of one receiver's packets. One goroutine at a time may call
+// begin and sift.
+type injector struct {
+	current *atomic.Pointer[Spec]
+	stream  uint64
+	count   atomic.Uint64
+	held    delayLine
+
+	faults  *Spec
+	source  rand.PCG
+	random  *rand.Rand
+	deliver func(*link.Burst)
+	run     link.Burst
+}
+
+// newInjector makes one that calls ready when a delayed packet is due.
+func newInjector(current *atomic.Pointer[Spec], clock clock.Clock, local link.Address, ready func()) *injector {
+	// Hosts that share a seed must not lose packets in step.
+	stream := fnv.New64a()
+	stream.Write(local[:])
+	s := &injector{current: current, stream: stream.Sum64(), held: delayLine{clock: clock, ready: ready}}
+	s.random = rand.New(&s.source)
+	return s
+}
+
+// begin says where sift delivers. It delivers the packets that are due, and reports whether
+// there were any.
+func (s *injector) begin(deliver func(*link.Burst)) bool {
+	if f := s.current.Load(); f != s.faults {
+		s.faults = f
+		s.source.Seed(f.Seed, s.stream)
+	}
+	s.deliver = deliver
+	return s.held.release(deliver)
+}
+
+// fate is what befalls a packet. The zero value is nothing.
+type fate struct {
+	lost, repeated, corrupt, marked bool
+	delay                           time.Duration
+}
+
+func (s *injector) happens(chance float64) bool {
+	return chance > 0 && s.random.Float64() < chance
+}
+
+func (s *injector) draw(class uint8) fate {
+	f := s.faults
+	if s.happens(f.Loss) {
+		return fate{lost: true}
+	}
+	next := fate{
+		repeated: s.happens(f.Duplicate),
+		corrupt:  s.happens(f.Corrupt),
+		marked:   s.happens(f.ECN) && class&link.ECNMask != 0,
+		delay:    f.Delay,
+	}
+	if f.Jitter > 0 {
+		next.delay += time.Duration(s.random.Int64N(int64(f.Jitter)))
+	}
+	if s.happens(f.Reorder) {
+		next.delay += 1 + time.Duration(s.random.Int64N(int64(reorderTime)))
+	}
+	return next
+}
+
+// sift gives each packet its fate. The runs of unharmed ones stay bursts.
+func (s *injector) sift(b *link.Burst) {
+	if len(b.Data) == 0 {
+		s.deliver(b)
+		return
+	}
+	start, end := 0, 0
+	for packet := range b.Packets {
+		if next := s.draw(b.TrafficClass); next != (fate{}) {
+			s.pass(b, b.Data[start:end])
+			s.inflict(next, b, packet)
+			start = end + len(packet)
+		}
+		end += len(packet)
+	}
+	s.pass(b, b.Data[start:])
+}
+
+// pass delivers some packets under a burst's headers.
+func (s *injector) pass(b *link.Burst, data []byte) {
+	if len(data) > 0 {
+		s.run = *b
+		s.run.Data, s.run.Segment = data, min(b.Segment, len(data))
+		s.deliver(&s.run)
+	}
+}
+
+func (s *injector) inflict(f fate, from *link.Burst, packet []byte) {
+	s.count.Add(1)
+	if f.lost {
+		return
+	}
+	b := *from
+	b.Data, b.Segment = packet, len(packet)
+	if f.marked {
+		b.TrafficClass |= link.ECNMarked
+	}
+	if f.corrupt {
+		b.Data = s.flipBit(packet)
+	}
+	emit := func() {
+		if f.delay > 0 {
+			s.held.add(b, f.delay)
+		} else {
+			s.pass(&b, b.Data)
+		}
+	}
+	if emit(); f.repeated {
+		emit()
+	}
+}
+
+// flipBit returns a damaged copy, since other sockets may get the same bytes.
+func (s *injector) flipBit(packet []byte) []byte {
+	const masked = 4 // the BTH's byte that the CRC leaves out
+	packet = bytes.Clone(packet)
+	bit := s.random.IntN(8 * len(packet))
+	if bit/8 == masked && len(packet) >= ib.BTHSize {
+		bit += 8
+	}
+	packet[bit/8] ^= 1 << (bit % 8)
+	return packet
+}

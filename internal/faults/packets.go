@@ -1,0 +1,66 @@
+// Package faults loses, repeats, damages and delays what a device receives, by a seed. It wraps the
+// networks of packages link and ethernet, whether they are real or in memory.
+package faults
+
+import (
+	"sync/atomic"
+
+	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/link"
+)
+
+// Packets returns a network whose sockets inject, into what they receive, the faults that
+// current points to. With one seed and address, a socket's nth packet always has the same
+// fate. Each new pointer starts its seed's sequence afresh.
+func Packets(inner link.Network, current *atomic.Pointer[Spec], clock clock.Clock) link.Network {
+	return packetNetwork{inner, current, clock}
+}
+
+type packetNetwork struct {
+	inner   link.Network
+	current *atomic.Pointer[Spec]
+	clock   clock.Clock
+}
+
+func (n packetNetwork) Open(local link.Address, ready func()) (link.Socket, error) {
+	inner, err := n.inner.Open(local, ready)
+	if err != nil {
+		return nil, err
+	}
+	s := &packetSocket{Socket: inner}
+	s.injector = newInjector(n.current, n.clock, local, func() {
+		if !s.unwatched.Load() {
+			ready()
+		}
+	})
+	s.sift = s.injector.sift
+	return s, nil
+}
+
+type packetSocket struct {
+	link.Socket
+	injector  *injector
+	sift      func(*link.Burst) // bound once, so that Receive does not allocate
+	unwatched atomic.Bool
+}
+
+func (s *packetSocket) Receive(deliver func(*link.Burst)) bool {
+	released := s.injector.begin(deliver)
+	return s.Socket.Receive(s.sift) || released
+}
+
+func (s *packetSocket) Watch(on bool) {
+	s.unwatched.Store(!on)
+	s.Socket.Watch(on)
+}
+
+func (s *packetSocket) Stats() link.Stats {
+	stats := s.Socket.Stats()
+	stats.Faults += s.injector.count.Load()
+	return stats
+}
+
+func (s *packetSocket) Close() {
+	s.injector.held.close()
+	s.Socket.Close()
+}

@@ -1,0 +1,130 @@
+package simnet
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/faults"
+	"github.com/weft/weft/internal/link"
+)
+
+// TCP is TCP between addresses in memory. Its fields may change only while no
+// stream is in use.
+type TCP struct {
+	Clock clock.Clock
+	MSS   int
+	// Window is the receive window: the most that a stream holds, written and not yet read.
+	Window int
+	// Timeout ends a stream whose peer has been out of reach for so long.
+	Timeout time.Duration
+	// Faults may be nil. Loss is the chance that a segment is cut in two, which no Read
+	// joins, and Corrupt that a bit flips. Delay and Jitter keep the order. The rest is ignored.
+	Faults *atomic.Pointer[faults.Spec]
+	// Reachable may be nil. Recheck must follow each change of its answers.
+	Reachable func(from, to netip.Addr) bool
+
+	mu       sync.Mutex // guards all sets and streams too
+	ports    map[netip.AddrPort]*stream
+	streams  map[*stream]struct{} // that have a remote address, and may still send
+	lastPort map[netip.Addr]uint16
+}
+
+// Open is a StreamNetwork.
+func (n *TCP) Open(ready func()) (link.Streams, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ports == nil {
+		n.ports, n.streams, n.lastPort = map[netip.AddrPort]*stream{}, map[*stream]struct{}{}, map[netip.Addr]uint16{}
+	}
+	return &streamSet{net: n, ready: ready, watched: true}, nil
+}
+
+// Recheck delivers what has waited for its peer to be in reach, and times those that are not.
+func (n *TCP) Recheck() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for s := range n.streams {
+		s.deliver()
+	}
+}
+
+// Crash ends the connections of an address, with no word to their peers.
+func (n *TCP) Crash(addr netip.Addr) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for s := range n.streams {
+		if s.local.Addr() == addr {
+			s.vanish(syscall.ENETDOWN)
+		}
+	}
+}
+
+// freePort takes the ephemeral ports in turn, and gives 0 if all are taken.
+func (n *TCP) freePort(addr netip.Addr) uint16 {
+	const first, count = 32768, 28232
+	for range count {
+		n.lastPort[addr] = (n.lastPort[addr] + 1) % count
+		if port := first + n.lastPort[addr]; n.ports[netip.AddrPortFrom(addr, port)] == nil {
+			return port
+		}
+	}
+	return 0
+}
+
+// streamSet implements Streams.
+type streamSet struct {
+	net     *TCP
+	ready   func()
+	watched bool
+	queue   []*stream // that were ready when they joined it
+}
+
+func (t *streamSet) Bind(local netip.AddrPort) (link.Stream, error) {
+	n := t.net
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if local.Port() == 0 {
+		local = netip.AddrPortFrom(local.Addr(), n.freePort(local.Addr()))
+	}
+	if local.Port() == 0 || n.ports[local] != nil {
+		return nil, syscall.EADDRINUSE
+	}
+	n.ports[local] = &stream{net: n, set: t, local: local}
+	return n.ports[local], nil
+}
+
+func (t *streamSet) Dialer(local netip.Addr) (link.Stream, error) {
+	return t.Bind(netip.AddrPortFrom(local, 0))
+}
+
+func (t *streamSet) Poll() (worked bool) {
+	const most = 64
+	var turn [most]*stream
+	t.net.mu.Lock()
+	count := copy(turn[:], t.queue)
+	t.queue = slices.Delete(t.queue, 0, count)
+	t.net.mu.Unlock()
+	for _, s := range turn[:count] {
+		if handle := s.due(); handle != nil {
+			handle()
+		}
+		t.net.mu.Lock()
+		s.queued = false
+		s.announce()
+		t.net.mu.Unlock()
+	}
+	return count > 0
+}
+
+func (t *streamSet) Watch(on bool) {
+	t.net.mu.Lock()
+	defer t.net.mu.Unlock()
+	t.watched = on
+}
+
+func (t *streamSet) Close() { t.Watch(false) }

@@ -1,0 +1,187 @@
+package simnet
+
+import (
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/faults"
+)
+
+// segment is on its way to a stream's peer. Its bytes are in the peer's inbox already.
+type segment struct {
+	kind segmentKind
+	end  uint64 // of data, in the stream
+	due  clock.Instant
+}
+
+type segmentKind uint8
+
+const (
+	payload segmentKind = iota
+	syn
+	synAck
+	fin
+	reset
+)
+
+// outbound is the way from a stream to its peer.
+type outbound struct {
+	flight  []segment
+	timer   clock.Timer // for the first of them
+	silence clock.Timer // runs while the peer is out of reach
+	gone    bool        // and the peer was not told
+
+	faults *faults.Spec
+	random *rand.Rand
+	doomed bool // a bit is yet to flip
+}
+
+var noFaults faults.Spec
+
+// currentFaults starts the sequence afresh whenever there are new faults.
+func (s *stream) currentFaults() *faults.Spec {
+	if s.net.Faults == nil {
+		return &noFaults
+	}
+	if f := s.net.Faults.Load(); f != s.faults {
+		flow := fnv.New64a()
+		flow.Write([]byte(s.local.String() + s.remote.String()))
+		s.faults, s.random, s.doomed = f, rand.New(rand.NewPCG(f.Seed, flow.Sum64())), false
+	}
+	return s.faults
+}
+
+// harm cuts and damages the n bytes that were just written, perhaps as a whole write.
+//
+// Only the last byte of a whole write is damaged, and not of the first. That is always an
+// FPDU's CRC: MPA's handshake has none, and a wrong length could leave the peer waiting.
+func (s *stream) harm(n int, whole bool) {
+	f, to := s.currentFaults(), s.peer
+	start := to.written - uint64(n)
+	for at := 0; at < n && (f.Loss > 0 || f.Corrupt > 0); at += s.net.MSS {
+		if s.random.Float64() < f.Loss {
+			to.cuts = append(to.cuts, start+uint64(at+1+s.random.IntN(min(s.net.MSS, n-at))))
+		}
+		s.doomed = s.doomed || start > 0 && s.random.Float64() < f.Corrupt
+	}
+	if s.doomed && whole {
+		s.doomed = false
+		to.inbox[len(to.inbox)-1] ^= 1 << s.random.IntN(8)
+	}
+}
+
+func (s *stream) send(k segment) {
+	if f := s.currentFaults(); f.Jitter > 0 {
+		k.due = s.net.Clock.Now() + f.Delay + time.Duration(s.random.Int64N(int64(f.Jitter)))
+	} else if f.Delay > 0 {
+		k.due = s.net.Clock.Now() + f.Delay
+	}
+	s.flight, s.net.streams[s] = append(s.flight, k), struct{}{}
+	s.deliver()
+}
+
+// deliver hands over the segments that are due, and sets the timers.
+func (s *stream) deliver() {
+	n := s.net
+	reachable := n.Reachable == nil || n.Reachable(s.local.Addr(), s.remote.Addr())
+	for reachable && len(s.flight) > 0 {
+		k := s.flight[0]
+		if wait := k.due - n.Clock.Now(); wait > 0 {
+			s.after(&s.timer, wait, s.deliver)
+			break
+		}
+		s.flight = slices.Delete(s.flight, 0, 1)
+		s.land(k)
+	}
+	if len(s.flight) == 0 && (s.closed || s.err != nil) {
+		delete(n.streams, s)
+		stop(&s.silence)
+	} else if reachable && (s.peer == nil || !s.peer.gone) {
+		stop(&s.silence)
+	} else {
+		s.after(&s.silence, max(n.Timeout, s.patience), func() { s.vanish(syscall.ETIMEDOUT) })
+	}
+}
+
+// after starts a timer, unless it runs. expire has the network's lock.
+func (s *stream) after(timer *clock.Timer, wait time.Duration, expire func()) {
+	if *timer != nil {
+		return
+	}
+	var own clock.Timer
+	own = s.net.Clock.AfterFunc(wait, func() {
+		s.net.mu.Lock()
+		defer s.net.mu.Unlock()
+		if *timer == own {
+			*timer = nil
+			expire()
+		}
+	})
+	*timer = own
+}
+
+func stop(timer *clock.Timer) {
+	if *timer != nil {
+		(*timer).Stop()
+		*timer = nil
+	}
+}
+
+func (s *stream) land(k segment) {
+	to := s.peer
+	switch {
+	case k.kind == syn:
+		s.knock()
+		return
+	case to == nil:
+		return
+	case k.kind == reset:
+		to.fail(syscall.ECONNRESET)
+	case to.err != nil || to.closed && k.kind != fin:
+		to.send(segment{kind: reset})
+	case k.kind == synAck:
+		to.connected = true
+	case k.kind == fin:
+		to.ended = true
+	default:
+		to.arrived = k.end
+	}
+	to.announce()
+}
+
+// knock makes the other end of a connection. Without a listener, that only refuses.
+func (s *stream) knock() {
+	l := s.net.ports[s.remote]
+	s.peer = &stream{net: s.net, set: s.set, local: s.remote, remote: s.local, peer: s, connected: true}
+	if l == nil || !l.listening {
+		s.peer.close(true)
+		return
+	}
+	s.peer.set, l.backlog = l.set, append(l.backlog, s.peer)
+	s.peer.send(segment{kind: synAck})
+	l.announce()
+}
+
+func (s *stream) fail(err error) {
+	if err == syscall.ECONNRESET && !s.connected {
+		err = syscall.ECONNREFUSED
+	}
+	if s.err == nil {
+		s.err = err
+	}
+	s.flight = nil
+	s.deliver()
+	s.announce()
+}
+
+// vanish fails the stream, and leaves its peer to find that out.
+func (s *stream) vanish(err error) {
+	s.gone = true
+	if s.fail(err); s.peer != nil {
+		s.peer.deliver()
+	}
+}

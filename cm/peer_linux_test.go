@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/cm"
+	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
 )
 
@@ -49,7 +50,7 @@ type peer struct {
 func (w *world) startPeer(role string) *peer {
 	cmd := self(envPeer + "=" + role)
 	if strings.HasPrefix(role, "abroad") {
-		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET
+		netns.Unshare(cmd, netns.Net)
 	}
 	must(cmd.StdinPipe())
 	p := &peer{lines: bufio.NewReader(must(cmd.StdoutPipe()))}

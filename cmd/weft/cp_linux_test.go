@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
 )
 
@@ -26,6 +27,7 @@ import (
 type copies struct {
 	*testing.T
 	served, local string
+	confine       func(*exec.Cmd) // If it is set, it gives each command its namespaces.
 }
 
 func withCopies(t *testing.T, test func(copies)) {
@@ -33,7 +35,7 @@ func withCopies(t *testing.T, test func(copies)) {
 		t.Setenv(envToken, "sesame")
 		t.Setenv("WEFT_SHM", "on")
 		t.Setenv("WEFT_DEVICE", "")
-		test(copies{t, t.TempDir(), t.TempDir()})
+		test(copies{T: t, served: t.TempDir(), local: t.TempDir()})
 	})
 }
 
@@ -50,6 +52,9 @@ func (c copies) shell(script string) process {
 	cmd := exec.CommandContext(c.Context(), "sh", "-c", script)
 	cmd.Env = append(os.Environ(), asWeft+"=1", "GORACE=atexit_sleep_ms=0", "weft="+self, "served="+c.served)
 	cmd.Dir, cmd.SysProcAttr = c.local, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if c.confine != nil {
+		c.confine(cmd)
+	}
 	stdout, err := cmd.StdoutPipe()
 	c.ok(err)
 	stderr, err := cmd.StderrPipe()
@@ -136,7 +141,9 @@ func TestCopyRefusals(t *testing.T) {
 
 		// Root reads any folder, so this client is somebody else.
 		c.ok(os.Mkdir(c.local+"/tree/shut", 0))
-		c.shell(`exec unshare --map-user=1 "$weft" cp -r tree 127.0.0.1:`).failsWith(t, exitFailure, `"tree/shut": permission denied; the rest was copied`)
+		other := c
+		other.confine = func(cmd *exec.Cmd) { netns.AsUser(cmd, 1) }
+		other.cp("-r tree 127.0.0.1:").failsWith(t, exitFailure, `"tree/shut": permission denied; the rest was copied`)
 		c.check(`cmp tree/file "$served/tree/file"`)
 	})
 }
@@ -175,7 +182,9 @@ func TestCopyWithFewDescriptors(t *testing.T) {
 
 func TestCopyToFullDisk(t *testing.T) {
 	withCopies(t, func(c copies) {
-		c.serve(`unshare --mount sh -c 'mount -t tmpfs -o size=1m tmpfs "$served" && exec "$@"' sh`)
+		small := c
+		small.confine = func(cmd *exec.Cmd) { netns.Unshare(cmd, netns.Mount) }
+		small.serve(`sh -c 'mount -t tmpfs -o size=1m tmpfs "$served" && exec "$@"' sh`)
 		c.write(c.local+"/old", 1000)
 		c.write(c.local+"/large", 9<<20)
 		c.report("old 127.0.0.1:file")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weft/weft/internal/tools/doctor"
 	"github.com/weft/weft/internal/tools/doctor/doctortest"
+	"github.com/weft/weft/test/netns"
 )
 
 // fault is something wrong with a host, or between two, and what the doctor must make of it.
@@ -31,15 +32,14 @@ type fault struct {
 	cured string
 }
 
-// cable joins 10.9.0.1 and fd09::1, on near, to .2 and ::2, on far, in process $0's namespace.
-const cable = `
-ip link add near mtu 9000 type veth peer name far mtu 9000 netns $0
-ip address add 10.9.0.1/24 dev near; ip address add fd09::1/64 dev near nodad; ip link set near up
-nsenter -t $0 -n sh -ec 'ip address add 10.9.0.2/24 dev far; ip address add fd09::2/64 dev far nodad; ip link set far up'
-for i in $(seq 500); do
-	ip link show near | grep -q 'state UP' && nsenter -t $0 -n ip link show far | grep -q 'state UP' && break
-	sleep 0.01
-done`
+// cable joins 10.9.0.1 and fd09::1, on near, to .2 and ::2, on far, in a new namespace.
+func cable() netns.Peer {
+	peer := netns.NewPeer("near", "far", "mtu 9000")
+	netns.IP("address add 10.9.0.1/24 dev near", "address add fd09::1/64 dev near nodad")
+	peer.Do(func() { netns.IP("address add 10.9.0.2/24 dev far", "address add fd09::2/64 dev far nodad") })
+	peer.AwaitCarrier()
+	return peer
+}
 
 // filter returns a script that applies a rule of nftables to arriving packets.
 func filter(rule string) string {
@@ -76,9 +76,7 @@ func (f fault) cause(t *testing.T) {
 		defer conn.Close()
 	}
 	if f.there != "" {
-		pid := fmt.Sprint(serveElsewhere(t))
-		execute(t, "sh", "-ec", cable, pid)
-		execute(t, "nsenter", "-t", pid, "-n", "sh", "-ec", f.there)
+		serveAt(t, cable(), f.there)
 	}
 	first := examine(t, f.here, f.peer, f.want...)
 	if f.cured != "" {
@@ -91,19 +89,13 @@ func (f fault) cause(t *testing.T) {
 	}
 }
 
-func execute(t *testing.T, words ...string) {
-	t.Helper()
-	if out, err := exec.CommandContext(t.Context(), words[0], words[1:]...).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %v\n%s", words, err, out)
-	}
-}
-
-// serveElsewhere starts a server in a new network namespace, and returns its process ID.
-func serveElsewhere(t *testing.T) int {
-	cmd := exec.Command("unshare", "-n", "sh", "-ec", `ip link set lo up; exec "$0" doctor --serve`, os.Args[0])
+// serveAt starts a server in the peer's namespace, and then runs a script there.
+func serveAt(t *testing.T, peer netns.Peer, script string) {
+	cmd := exec.Command(os.Args[0], "doctor", "--serve")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	notices, err := cmd.StderrPipe()
-	if err = cmp.Or(err, cmd.Start()); err != nil {
+	peer.Do(func() { err = cmp.Or(err, cmd.Start()) })
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
@@ -116,13 +108,18 @@ func serveElsewhere(t *testing.T) int {
 	if _, err := fmt.Fscan(notices, &word); word != "Waiting" {
 		t.Fatalf("the server said %q (%v)", word, err)
 	}
-	return cmd.Process.Pid
+	var out []byte
+	peer.Do(func() { out, err = exec.CommandContext(t.Context(), "sh", "-ec", script).CombinedOutput() })
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
 }
 
 // examine runs a script and then the doctor, and returns the first wanted finding.
 func examine(t *testing.T, script, peer string, want ...string) (first *doctor.Finding) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "unshare", "-m", "sh", "-ec", script+"\n"+`exec "$0" doctor --json --wait 1s $1`, os.Args[0], peer)
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script+"\n"+`exec "$0" doctor --json --wait 1s $1`, os.Args[0], peer)
+	netns.Unshare(cmd, netns.Mount)
 	var notices strings.Builder
 	cmd.Stderr, cmd.Env = &notices, append(os.Environ(), "TMPDIR="+t.TempDir())
 	out, _ := cmd.Output()

@@ -9,13 +9,13 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/ib"
+	"github.com/weft/weft/test/netns"
 )
 
 const (
@@ -24,8 +24,7 @@ const (
 )
 
 // udpNetworkScript makes an interface that has multicast and link-local addresses.
-const udpNetworkScript = `link set lo up
-address add fd00::1/128 dev lo nodad
+const udpNetworkScript = `address add fd00::1/128 dev lo nodad
 link add near mtu 1500 type veth peer name far
 link set near up
 link set far up
@@ -37,36 +36,21 @@ address add fe80::2/64 dev far nodad
 
 // rerunAs returns a command that runs the current test again, in a role.
 func rerunAs(t *testing.T, role string) *exec.Cmd {
-	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=2m", "-test.v")
-	cmd.Env = append(os.Environ(), envUDPRole+"="+role, "GORACE=atexit_sleep_ms=0")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return cmd
+	return netns.Self(envUDPRole+"="+role, "-test.run=^"+t.Name()+"$", "-test.timeout=2m", "-test.v")
 }
 
 // inOwnNetwork runs a test in a new network namespace, where the port is free.
 func inOwnNetwork(t *testing.T, test func()) {
-	if os.Getenv(envUDPRole) != "" {
-		ip := exec.Command("ip", "-batch", "-")
-		ip.Stdin = strings.NewReader(udpNetworkScript)
-		if out, err := ip.CombinedOutput(); err != nil {
-			t.Fatalf("ip (from iproute2): %v\n%s", err, out)
-		}
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	netns.Run(t, func() {
+		netns.IP(udpNetworkScript)
 		newUDPHost(t).until("IPv6, which the kernel sets up later", func() bool {
 			routes, _ := exec.Command("ip", "-6", "route", "show", "table", "local").Output()
 			return !slices.ContainsFunc([]string{"fd00::1 ", "fe80::1 ", "fe80::2 ", "ff00::/8 dev near", "ff00::/8 dev far"},
 				func(route string) bool { return !strings.Contains(string(routes), route) })
 		})
 		test()
-		return
-	}
-	cmd := rerunAs(t, "isolated")
-	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET
-	cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
-	cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
-	out, err := cmd.CombinedOutput()
-	if t.Logf("%s", out); err != nil {
-		t.Fatal(err)
-	}
+	})
 }
 
 func udpAddress(ip string) Address { return netip.MustParseAddr(ip).As16() }

@@ -3,13 +3,11 @@
 package conformance
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
 )
 
@@ -22,13 +20,12 @@ func TestCablesLoseSinglePackets(t *testing.T) {
 		transfer(verbs.OpWrite, b.Mem, a.Mem, 2)
 		a.awaitCounter(a.QP, "retransmits", 1)
 		b.awaitCounter(b.QP, "retransmits", 1)
-		f.must(c.atBothEnds(func(end int) error {
+		c.atBothEnds(func(end int) {
 			packets, bytes, err := c.dropped()
-			if err == nil && (packets == 0 || bytes > packets*(int(a.Endpoint.MTU)+100)) {
-				err = fmt.Errorf("end %d dropped %d packets with %d bytes", end, packets, bytes)
+			if packets == 0 || bytes > packets*(int(a.Endpoint.MTU)+100) {
+				f.Errorf("end %d dropped %d packets with %d bytes (%v)", end, packets, bytes, err)
 			}
-			return err
-		}))
+		})
 	}
 	for _, target := range targets {
 		if target.lossy() && (!sparse() || target.name == sparseCable) {
@@ -65,6 +62,6 @@ var narrowCable = &cable{number: 7, mtu: 9000, most: 1500}
 func TestSampleCrossesCables(t *testing.T) {
 	cases := strings.Join(slices.Concat(sample, streamSample), "|")
 	if !*all && *kernel == "" { // or the cases cross by themselves, or cannot
-		rerun(t, child{env: []string{envCables + "=1"}, namespaces: unix.CLONE_NEWNET}, "^("+cases+")$/veth")
+		rerun(t, child{env: []string{envCables + "=1"}, namespaces: netns.Net}, "^("+cases+")$/veth")
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/test/netns"
 )
 
 var (
@@ -27,16 +29,16 @@ var (
 // started them.
 func TestContainers(t *testing.T) {
 	for _, topology := range []topology{
-		twoChildren("no-ptrace", child{namespaces: unix.CLONE_NEWUSER, prepare: forbidTracing}),
-		twoChildren("pid-namespaces", child{namespaces: unix.CLONE_NEWPID}),
-		twoChildren("read-only-shm", child{namespaces: unix.CLONE_NEWNS | unix.CLONE_NEWIPC, prepare: freezeDevShm}),
+		twoChildren("no-ptrace", child{namespaces: netns.User, prepare: forbidTracing}),
+		twoChildren("pid-namespaces", child{namespaces: netns.PID}),
+		twoChildren("read-only-shm", child{namespaces: netns.Mount | netns.IPC, prepare: freezeDevShm}),
 	} {
 		onSoftware(t, topology, smoke)
 	}
 }
 
 func TestNoLockedMemory(t *testing.T) {
-	onSoftware(t, twoChildren("two-children", child{namespaces: unix.CLONE_NEWUSER, prepare: forbidLocking}), smoke)
+	onSoftware(t, twoChildren("two-children", child{namespaces: netns.User, prepare: forbidLocking}), smoke)
 }
 
 func TestNothingIsLeftBehind(t *testing.T) {

@@ -5,12 +5,9 @@ package conformance
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"reflect"
 	"slices"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/verbs"
 )
@@ -118,12 +115,4 @@ func TestEventsOfAClosedQPAreDiscarded(t *testing.T) {
 		f.must(err)
 		equal(f, "the first event", event, verbs.Event{Type: verbs.EventDrained, QP: b.qp()})
 	})
-}
-
-// setAlias gives loopback a second IPv4 address, in place of any earlier one.
-func setAlias(f *fixture, address string) verbs.GID {
-	addr := netip.MustParseAddr(address)
-	f.must(interfaceRequest("lo:1", unix.SIOCSIFADDR, func(r *unix.Ifreq) { r.SetInet4Addr(addr.AsSlice()) }))
-	f.Cleanup(func() { interfaceRequest("lo:1", unix.SIOCSIFFLAGS, func(*unix.Ifreq) {}) }) // down, an alias goes
-	return addr.As16()
 }

@@ -3,15 +3,11 @@
 package conformance
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"runtime"
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
+	"github.com/weft/weft/test/netns"
 )
 
 // A cable is a veth pair from this process's network namespace to one of its own.
@@ -23,52 +19,23 @@ type cable struct {
 	most   int // if not zero, longer packets vanish
 
 	once sync.Once
-	far  *os.File // the namespace
-	err  error
+	far  netns.Peer
 }
 
 // name is that of the interface at either end.
 func (c *cable) name() string { return fmt.Sprint("veth", c.number) }
 
-func (c *cable) lay() error {
+func (c *cable) lay() {
 	c.once.Do(func() {
-		if c.err = requirePrivate(); c.err == nil {
-			c.err = c.build()
-		}
-	})
-	return c.err
-}
-
-func (c *cable) build() error {
-	err := elsewhere(func() error { return unix.Unshare(unix.CLONE_NEWNET) }, func() (err error) {
-		c.far, err = os.Open(ownNamespace)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	_, err = tool(fmt.Sprintf("link add name %s type veth peer name %[1]s netns /proc/%d/fd/%d", c.name(), os.Getpid(), c.far.Fd()), "ip", "-batch", "-")
-	if err != nil {
-		return err
-	}
-	if err := c.atBothEnds(c.configure); err != nil {
-		return err
-	}
-	return c.atBothEnds(func(int) error {
-		return eventually(func() error {
-			out, err := tool("", "ip", "link", "show", "dev", c.name())
-			if err == nil && !strings.Contains(out, "state UP") {
-				err = fmt.Errorf("the cable is not up: %s", out)
-			}
-			return err
-		})
+		c.far = netns.NewPeer(c.name(), c.name(), fmt.Sprint("mtu ", c.mtu), "addrgenmode none")
+		c.atBothEnds(c.configure)
+		c.far.AwaitCarrier()
 	})
 }
 
 // configure sets up end 1 or 2. Fixed neighbours keep the first packets from waiting.
-func (c *cable) configure(end int) error {
+func (c *cable) configure(end int) {
 	fill := strings.NewReplacer("DEV", c.name(), "NET", fmt.Sprint(c.number), "OWN", fmt.Sprint(end), "PEER", fmt.Sprint(3-end)).Replace
-	script := fmt.Sprintf("link set dev DEV mtu %d address 02:00:00:00:00:0OWN addrgenmode none\n", c.mtu)
 	var rule string
 	if c.loss > 0 {
 		rule = fmt.Sprintf("numgen random mod 100 < %d", c.loss)
@@ -76,77 +43,26 @@ func (c *cable) configure(end int) error {
 		rule = fmt.Sprintf("meta length > %d", c.most)
 	}
 	if rule != "" {
-		script += "link set dev DEV gso_max_segs 1\n" // or the filter would see a burst as one packet
-		if _, err := tool(fill(`add table inet DEV
+		netns.IP(fill("link set dev DEV gso_max_segs 1")) // Otherwise the filter would see a burst as one packet.
+		netns.NFT(fill(`add table inet DEV
 			add chain inet DEV in { type filter hook prerouting priority 0; }
-			add rule inet DEV in iifname "DEV" udp dport 4791 `+rule+" counter drop\n"), "nft", "-f", "-"); err != nil {
-			return err
-		}
+			add rule inet DEV in iifname "DEV" udp dport 4791 ` + rule + " counter drop"))
 	}
-	_, err := tool(fill(script+`link set dev lo up
-		link set dev DEV up
+	netns.IP(fill(`link set dev DEV address 02:00:00:00:00:0OWN
 		address add 10.0.NET.OWN/24 dev DEV
 		address add fd00:NET::OWN/64 dev DEV nodad
 		neighbour add 10.0.NET.PEER lladdr 02:00:00:00:00:0PEER dev DEV
-		neighbour add fd00:NET::PEER lladdr 02:00:00:00:00:0PEER dev DEV
-`), "ip", "-batch", "-")
-	return err
+		neighbour add fd00:NET::PEER lladdr 02:00:00:00:00:0PEER dev DEV`))
 }
 
 // dropped returns what the filter in the caller's namespace has dropped.
 func (c *cable) dropped() (packets, bytes int, err error) {
-	out, err := tool("", "nft", "list", "table", "inet", c.name())
-	if err == nil {
-		_, counter, _ := strings.Cut(out, "counter ")
-		_, err = fmt.Sscanf(counter, "packets %d bytes %d", &packets, &bytes)
-	}
+	_, counter, _ := strings.Cut(netns.NFT("list table inet "+c.name()), "counter ")
+	_, err = fmt.Sscanf(counter, "packets %d bytes %d", &packets, &bytes)
 	return packets, bytes, err
 }
 
-func (c *cable) atBothEnds(work func(end int) error) error {
-	return errors.Join(work(1), c.atFarEnd(func() error { return work(2) }))
-}
-
-// atFarEnd runs work so that the processes that it starts are in the far namespace.
-func (c *cable) atFarEnd(work func() error) error {
-	return elsewhere(func() error { return unix.Setns(int(c.far.Fd()), unix.CLONE_NEWNET) }, work)
-}
-
-const ownNamespace = "/proc/thread-self/ns/net"
-
-// elsewhere runs work on a thread that enter has moved to another network namespace.
-// The thread comes back and lives on, since its children would die with it.
-func elsewhere(enter, work func() error) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home, err := os.Open(ownNamespace)
-	if err != nil {
-		return err
-	}
-	defer home.Close()
-	if err := enter(); err != nil {
-		return err
-	}
-	defer func() {
-		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err != nil {
-			panic(err)
-		}
-	}()
-	return work()
-}
-
-// tool runs a program that may be missing from an ordinary user's PATH.
-func tool(input, name string, args ...string) (string, error) {
-	for _, dir := range []string{"", "/usr/sbin/", "/sbin/"} {
-		if path, err := exec.LookPath(dir + name); err == nil {
-			cmd := exec.Command(path, args...)
-			cmd.Stdin = strings.NewReader(input)
-			out, err := cmd.CombinedOutput()
-			if err != nil {
-				err = fmt.Errorf("%v: %w: %s", cmd, err, out)
-			}
-			return string(out), err
-		}
-	}
-	return "", fmt.Errorf("%s is missing: install iproute2 and nftables", name)
+func (c *cable) atBothEnds(work func(end int)) {
+	work(1)
+	c.far.Do(func() { work(2) })
 }

@@ -123,7 +123,7 @@ func runOn(t *testing.T, target target, topology topology, test func(*fixture)) 
 			f.Setenv("WEFT_SHM", "off")
 		}
 		if target.cable != nil {
-			f.must(target.cable.lay())
+			target.cable.lay()
 		}
 		f.near, f.far = topology.open(f)
 		test(f)

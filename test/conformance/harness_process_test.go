@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/weft/weft/test/netns"
 )
 
 // serve runs routines until the parent hangs up.
@@ -36,26 +38,19 @@ func serve() error {
 // A child says how to start a process.
 type child struct {
 	env        []string
-	namespaces uintptr // CLONE_NEW* flags; any of them adds a user namespace, so none needs root
+	namespaces netns.Kinds // Any of them adds a user namespace, so none needs root.
 	prepare    routine[none, none]
 }
 
 func (c child) command(args ...string) *exec.Cmd {
-	cmd := exec.Command("/proc/self/exe", args...)
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+	cmd := netns.Self("GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"), args...)
 	cmd.Env = append(cmd.Env, c.env...)
 	cmd.Env = append(cmd.Env, envKernel+"="+*kernel)
 	if *all {
 		cmd.Env = append(cmd.Env, envAll+"=1")
 	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if c.namespaces&unix.CLONE_NEWPID != 0 {
-		cmd.SysProcAttr.Pdeathsig = 0 // the child cannot see its parent, and would think it dead
-	}
 	if c.namespaces != 0 {
-		cmd.SysProcAttr.Cloneflags = c.namespaces | unix.CLONE_NEWUSER
-		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}
-		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}}
+		netns.Unshare(cmd, netns.User|c.namespaces)
 	}
 	return cmd
 }
@@ -65,7 +60,10 @@ func (f *fixture) spawnSite(c child) *site {
 	if f.target.cable == nil {
 		return f.spawnNear(c)
 	}
-	return f.spawn(c, func(cmd *exec.Cmd) error { return f.target.cable.atFarEnd(cmd.Start) })
+	return f.spawn(c, func(cmd *exec.Cmd) (err error) {
+		f.target.cable.far.Do(func() { err = cmd.Start() })
+		return err
+	})
 }
 
 // spawnNear is spawnSite in this process's network namespace.
@@ -78,7 +76,6 @@ func (f *fixture) spawn(c child, start func(*exec.Cmd) error) *site {
 	s := &site{client: rpc.NewClient(ours), cmd: c.command()}
 	s.cmd.Env = append(s.cmd.Env, envServe+"=1")
 	s.cmd.ExtraFiles = []*os.File{theirs}
-	s.cmd.Stderr = os.Stderr
 	f.must(errors.Join(start(s.cmd), theirs.Close()))
 	f.Cleanup(func() { f.exit(s) })
 	if c.prepare != nil {
@@ -122,7 +119,9 @@ func (f *fixture) resume(s *site) { f.must(s.cmd.Process.Signal(syscall.SIGCONT)
 // rerun runs the tests that match a pattern in a new process.
 func rerun(t *testing.T, c child, pattern string) {
 	t.Helper()
-	out, err := c.command("-test.v", "-test.timeout=5m", "-test.run="+pattern).CombinedOutput()
+	cmd := c.command("-test.v", "-test.timeout=5m", "-test.run="+pattern)
+	cmd.Stderr = nil
+	out, err := cmd.CombinedOutput()
 	if err != nil || !bytes.Contains(out, []byte("--- PASS")) {
 		t.Fatalf("in a new process: %v\n%s", err, out)
 	}
@@ -130,37 +129,12 @@ func rerun(t *testing.T, c child, pattern string) {
 
 // isolated runs a top-level test in network and mount namespaces of its own, where
 // it may change the interfaces. A kernel device cannot follow it there, so on one the
-// test runs in place, and requirePrivate refuses any change.
+// test runs in place, and package netns refuses any change.
 func isolated(t *testing.T, test func()) {
 	if os.Getenv(envIsolated) == "" && *kernel == "" {
 		_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-		rerun(t, child{env: []string{envIsolated + "=1"}, namespaces: unix.CLONE_NEWNET | unix.CLONE_NEWNS}, "^"+t.Name()+"$/"+subtests)
+		rerun(t, child{env: []string{envIsolated + "=1"}, namespaces: netns.Net | netns.Mount}, "^"+t.Name()+"$/"+subtests)
 		return
 	}
 	test()
-}
-
-func setLoopback(up bool) error {
-	return interfaceRequest("lo", unix.SIOCSIFFLAGS, func(r *unix.Ifreq) {
-		if up {
-			r.SetUint16(unix.IFF_UP)
-		}
-	})
-}
-
-func interfaceRequest(name string, request uint, fill func(*unix.Ifreq)) error {
-	if err := requirePrivate(); err != nil {
-		return err
-	}
-	r, err := unix.NewIfreq(name)
-	if err != nil {
-		return err
-	}
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	fill(r)
-	return unix.IoctlIfreq(fd, request, r)
 }

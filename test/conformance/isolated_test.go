@@ -7,9 +7,11 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
 )
 
@@ -115,12 +117,9 @@ func TestLinkFlap(t *testing.T) {
 				f.must(err)
 				return info.Ports[0]
 			}
+			_, netif, _ := strings.Cut(f.target.device, "_")
 			for _, up := range []bool{false, true} {
-				if c := f.target.cable; c != nil {
-					f.must(second(tool("", "ip", "link", "set", "dev", c.name(), map[bool]string{false: "down", true: "up"}[up])))
-				} else {
-					f.must(setLoopback(up))
-				}
+				netns.IP("link set dev " + netif + map[bool]string{false: " down", true: " up"}[up])
 				event := map[bool]verbs.EventType{false: verbs.EventPortDown, true: verbs.EventPortActive}[up]
 				a.wantEvent(event, 0)
 				b.wantEvent(event, 0)
@@ -161,4 +160,12 @@ func TestAddressChange(t *testing.T) {
 			}
 		})
 	})
+}
+
+// setAlias gives loopback a second IPv4 address, in place of any earlier one.
+func setAlias(f *fixture, address string) verbs.GID {
+	const remove = "address flush dev lo label lo:1"
+	netns.IP(remove, "address add "+address+"/8 dev lo label lo:1")
+	f.Cleanup(func() { netns.IP(remove) })
+	return netip.MustParseAddr(address).As16()
 }

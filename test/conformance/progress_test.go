@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
 )
 
@@ -168,7 +169,7 @@ func TestOneProcessor(t *testing.T) {
 			t.Run(target.name, func(t *testing.T) {
 				c := child{env: []string{"GOMAXPROCS=1"}}
 				if target.cable != nil {
-					c.namespaces = unix.CLONE_NEWNET
+					c.namespaces = netns.Net
 				}
 				rerun(t, c, cases+"/^"+target.name+"$")
 			})

@@ -6,8 +6,9 @@ import (
 	"bufio"
 	"os"
 	"os/exec"
-	"syscall"
 	"testing"
+
+	"github.com/weft/weft/test/netns"
 )
 
 // containers returns two hosts on a bridge that share only files. Middleware that finds a
@@ -21,8 +22,7 @@ func containers(t *testing.T) (a, b host) {
 
 func newContainer(t *testing.T, name, hosts string) host {
 	t.Helper()
-	const script = `mount --make-rprivate /
-		mount -t proc proc /proc
+	const script = `mount -t proc proc /proc
 		mount -t sysfs sysfs /sys
 		mount -t tmpfs tmpfs /dev/shm
 		mount --bind "$2" /etc/hosts
@@ -32,9 +32,7 @@ func newContainer(t *testing.T, name, hosts string) host {
 		exec cat`
 	holder := exec.Command("sh", "-ec", script, "sh", name, hosts)
 	holder.Stderr = os.Stderr
-	holder.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC | syscall.CLONE_NEWPID,
-	}
+	netns.Unshare(holder, netns.Net|netns.Mount|netns.UTS|netns.IPC|netns.PID)
 	input, err := holder.StdinPipe()
 	check(t, err)
 	output, err := holder.StdoutPipe()

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/weft/weft/test/netns"
 )
 
 const patience = 3 * time.Minute
@@ -29,8 +31,7 @@ type host struct {
 
 func newHost(t *testing.T) host {
 	t.Helper()
-	holder := exec.Command("cat")
-	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	holder := netns.Unshare(exec.Command("cat"), netns.Net)
 	input, err := holder.StdinPipe()
 	check(t, err)
 	check(t, holder.Start())

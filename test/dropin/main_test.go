@@ -11,15 +11,16 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
+
+	"github.com/weft/weft/test/netns"
 )
 
 var all = flag.Bool("all", false, "run every program, not the sample")
 
 const (
 	checkout = "../.."
-	nobody   = 65534
+	nobody   = netns.Nobody
 
 	// rootTest stays out of the user namespace, where AF_XDP would be refused.
 	rootTest = "TestRawPackets"
@@ -59,15 +60,12 @@ func buildAndIsolate() error {
 	}
 	dir = filepath.Join(dir, "bin")
 	flag.Parse()
-	users := []syscall.SysProcIDMap{{Size: 1}, {ContainerID: nobody, HostID: nobody, Size: 1}}
-	err = runAgain(dir, "-test.skip="+strings.TrimPrefix(flagValue("test.skip")+"|"+rootTest, "|"), &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: users, GidMappings: users, GidMappingsEnableSetgroups: true,
-	})
+	skip := strings.TrimPrefix(flagValue("test.skip")+"|"+rootTest, "|")
+	err = netns.WithNobody(again(dir, "-test.skip="+skip), netns.Net).Run()
 	top, below, _ := strings.Cut(flagValue("test.run"), "/")
 	if chosen, _ := regexp.MatchString(top, rootTest); chosen {
 		run := strings.TrimSuffix(rootTest+"/"+below, "/")
-		err = errors.Join(err, runAgain(dir, "-test.run="+run, &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}))
+		err = errors.Join(err, netns.Unshare(again(dir, "-test.run="+run), netns.Net).Run())
 	}
 	return err
 }
@@ -85,11 +83,10 @@ func install(dir string) error {
 
 func flagValue(name string) string { return flag.Lookup(name).Value.String() }
 
-func runAgain(bin, filter string, namespaces *syscall.SysProcAttr) error {
-	cmd := exec.Command("/proc/self/exe", append(os.Args[1:], filter)...)
-	cmd.Env = append(os.Environ(), envBin+"="+bin)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdout, os.Stderr, namespaces
-	return cmd.Run()
+func again(bin, filter string) *exec.Cmd {
+	cmd := netns.Self(envBin+"="+bin, append(os.Args[1:], filter)...)
+	cmd.Stdout = os.Stdout
+	return cmd
 }
 
 func check(t *testing.T, err error) {

@@ -1,107 +1,120 @@
 package netns
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
+	"sync"
 	"testing"
 )
 
-const envIsolated = "WEFT_TEST_ISOLATED"
+const (
+	// EnvHost names the network namespace that the process has left. Only an isolated process has it.
+	EnvHost = "WEFT_TEST_HOST"
+	// envProbe marks a process that only tries out its namespaces.
+	envProbe = "WEFT_TEST_PROBE"
+
+	ownNamespace = "/proc/thread-self/ns/net"
+)
+
+func init() {
+	if os.Getenv(envProbe) != "" {
+		check(raiseLoopback())
+		os.Exit(0)
+	}
+}
+
+// inPlace reports whether the tests must do without a namespace. It tries one out, since
+// Ubuntu grants a user namespace, but no rights in it.
+var inPlace = sync.OnceValue(func() bool {
+	if required {
+		return false
+	}
+	probe := isolatedSelf(User | Net)
+	probe.Env = append(probe.Env, envProbe+"=1")
+	probe.Stderr = nil
+	return probe.Run() != nil
+})
+
+func isolated() bool { return os.Getenv(EnvHost) != "" }
+
+func isolatedSelf(kinds Kinds, args ...string) *exec.Cmd {
+	host, _ := os.Readlink(ownNamespace) // If it fails here, it fails in the child, which says so.
+	return Unshare(Self(EnvHost+"="+cmp.Or(host, "unknown"), args...), kinds)
+}
+
+// Tests is a *testing.M, or a wrapper of one.
+type Tests interface{ Run() int }
 
 // Main is a TestMain. The tests are root in their namespaces, if they get any, and have lo up.
-func Main(m *testing.M) {
-	runIfIsolated(m)
-	if InPlace() {
-		os.Exit(m.Run())
+func Main(tests Tests) {
+	clearSettings()
+	if isolated() || !inPlace() {
+		Enter(User | Net)
 	}
-	cmd := Self(envIsolated+"=1", os.Args[1:]...)
-	unshare(cmd)
-	await(cmd)
+	os.Exit(tests.Run())
 }
 
 // MainAsRoot is Main without the user namespace, for what needs the real root.
-func MainAsRoot(m *testing.M) {
-	runIfIsolated(m)
-	cmd := Self(envIsolated+"=1", os.Args[1:]...)
-	cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWNET
-	await(cmd)
+func MainAsRoot(tests Tests) {
+	clearSettings()
+	Enter(Net)
+	os.Exit(tests.Run())
 }
 
-// runIfIsolated returns only in the first process, and clears the user's settings there.
-func runIfIsolated(m *testing.M) {
-	if os.Getenv(envIsolated) != "" {
-		if err := raiseLoopback(); err != nil {
-			fail(err)
+// clearSettings keeps the user's settings from the tests. Those of an isolated process are a test's.
+func clearSettings() {
+	if isolated() {
+		return
+	}
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "WEFT_") {
+			os.Unsetenv(name)
 		}
-		os.Exit(m.Run())
-	}
-	for _, name := range []string{"WEFT_SHM", "WEFT_DEVICE", "WEFT_FAULTS", "WEFT_IWARP", "WEFT_XDP", "WEFT_PATIENCE", "WEFT_PCAP"} {
-		os.Unsetenv(name)
 	}
 }
 
-func await(cmd *exec.Cmd) {
+// Enter starts this program again in new namespaces, and returns only there, with lo up.
+func Enter(kinds Kinds) {
+	if isolated() {
+		check(raiseLoopback())
+		return
+	}
+	cmd := isolatedSelf(kinds, os.Args[1:]...)
 	cmd.Stdout = os.Stdout
-	if err := cmd.Run(); err != nil {
-		fail(err)
+	err := cmd.Run()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+		os.Exit(exit.ExitCode())
 	}
+	check(err)
+	os.Exit(0)
 }
 
-func fail(err error) {
-	fmt.Fprintln(os.Stderr, "the tests, in their namespaces:", err)
-	os.Exit(1)
+func check(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "the tests, in their namespaces:", err)
+		os.Exit(1)
+	}
 }
 
 // Run is Main for one test, which it starts again in a new process.
 func Run(t *testing.T, test func()) {
-	if os.Getenv(envIsolated) != "" {
-		if err := raiseLoopback(); err != nil {
-			t.Fatal(err)
+	switch {
+	case isolated():
+		check(raiseLoopback())
+		test()
+	case inPlace():
+		test()
+	default:
+		cmd := isolatedSelf(User|Net, "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$", "-test.timeout", "5m", "-test.v")
+		cmd.Args[0], cmd.Stderr = os.Args[0], nil
+		out, err := cmd.CombinedOutput()
+		t.Logf("%s", out)
+		if err != nil {
+			t.Fatalf("in its namespaces: %v", err)
 		}
-		test()
-		return
-	}
-	if InPlace() {
-		test()
-		return
-	}
-	cmd := Self(envIsolated+"=1", "-test.run", "^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$", "-test.timeout", "5m")
-	cmd.Args[0], cmd.Stderr = os.Args[0], nil
-	unshare(cmd)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("in its namespaces: %v\n%s", err, out)
-	}
-}
-
-// Self is this program again, with one more variable. It dies with its parent.
-func Self(env string, args ...string) *exec.Cmd {
-	cmd := exec.Command("/proc/self/exe", args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), env), os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return cmd
-}
-
-// IP runs commands of ip, and panics if one fails.
-func IP(commands ...string) { script("ip", "-batch", commands) }
-
-// NFT runs commands of nft, and panics if one fails.
-func NFT(commands ...string) { script("nft", "-f", commands) }
-
-// script runs a program that may be missing from an ordinary user's PATH.
-func script(name, flag string, commands []string) {
-	if os.Getenv(envIsolated) == "" {
-		panic("netns: the tests are not isolated: call Main, and give the test the build tag tools")
-	}
-	program, err := exec.LookPath(name)
-	if err != nil {
-		program = "/sbin/" + name
-	}
-	cmd := exec.Command(program, flag, "-")
-	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n"))
-	if out, err := cmd.CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%s %q: %v: %s", name, commands, err, out))
 	}
 }

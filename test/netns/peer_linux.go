@@ -3,24 +3,37 @@ package netns
 import (
 	"fmt"
 	"runtime"
+	"strings"
 	"syscall"
+	"time"
 )
 
 // Peer is a second network namespace, which one thread stays in for good.
-type Peer struct{ calls chan func() }
+type Peer struct {
+	near, far string
+	calls     chan func()
+}
 
-// NewPeer joins a new namespace to this one by a veth pair. Both ends are up.
-func NewPeer(near, far string) Peer {
-	p, thread := Peer{make(chan func())}, make(chan int)
+// NewPeer joins a new namespace to this one by a veth pair. Both ends take the settings, which
+// are those of ip link set, and then go up.
+func NewPeer(near, far string, settings ...string) Peer {
+	p, thread := Peer{near, far, make(chan func())}, make(chan int)
 	go p.serve(thread)
-	IP(fmt.Sprintf("link add %s type veth peer name %s netns %d", near, far, <-thread), "link set "+near+" up")
-	p.Do(func() { IP("link set lo up", "link set "+far+" up") })
+	raise := func(name string) {
+		IP("link set dev "+name+" "+strings.Join(settings, " "), "link set dev "+name+" up")
+	}
+	IP(fmt.Sprintf("link add name %s type veth peer name %s netns %d", near, far, <-thread))
+	raise(near)
+	p.Do(func() {
+		IP("link set lo up")
+		raise(far)
+	})
 	return p
 }
 
 func (p Peer) serve(thread chan<- int) {
 	runtime.LockOSThread()
-	if syscall.Gettid() == syscall.Getpid() { // the main thread stands for the process, and must not move
+	if syscall.Gettid() == syscall.Getpid() { // The main thread stands for the process, and must not move.
 		go p.serve(thread)
 		select {}
 	}
@@ -41,4 +54,20 @@ func (p Peer) Do(call func()) {
 		call()
 	}
 	<-done
+}
+
+// AwaitCarrier waits until the kernel reports both ends as up, which it does in its own time.
+func (p Peer) AwaitCarrier() {
+	awaitCarrier(p.near)
+	p.Do(func() { awaitCarrier(p.far) })
+}
+
+func awaitCarrier(name string) {
+	deadline := time.Now().Add(30 * time.Second)
+	for !strings.Contains(IP("link show dev "+name), "state UP") {
+		if time.Now().After(deadline) {
+			panic(name + " has no carrier")
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
 }

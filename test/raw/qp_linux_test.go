@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -319,8 +318,7 @@ func TestNothingStaysAfterKill(t *testing.T) {
 
 func TestErrorNamesTheCapabilities(t *testing.T) {
 	cable()
-	child := netns.Self(envChild + "=right")
-	child.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER // has no rights in our network
+	child := netns.AsUser(netns.Self(envChild+"=right"), netns.Nobody)
 	if out := string(must(child.Output())); !strings.Contains(out, "CAP_NET_RAW") || !strings.Contains(out, "CAP_BPF") {
 		t.Errorf("the error is %q", out)
 	}

@@ -3,8 +3,6 @@
 package raw
 
 import (
-	"testing"
-
 	"github.com/weft/weft/test/netns"
 	"github.com/weft/weft/verbs"
 )
@@ -12,4 +10,4 @@ import (
 const wantPath = verbs.PathPacket
 
 // Main is a TestMain.
-func Main(m *testing.M) { netns.Main(m) }
+func Main(tests netns.Tests) { netns.Main(tests) }

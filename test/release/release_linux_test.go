@@ -8,14 +8,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
+
+	"github.com/weft/weft/test/netns"
 )
 
-const (
-	module = "github.com/weft/weft"
-	nobody = 65534
-)
+const module = "github.com/weft/weft"
 
 func run(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
@@ -40,10 +38,10 @@ func newHome(t *testing.T, script string) string {
 // asNobody runs a script in a network that has only loopback.
 func asNobody(t *testing.T, home, script string, env ...string) string {
 	t.Helper()
-	user := fmt.Sprintf(`ip link set lo up; exec setpriv --reuid %d --regid %[1]d --clear-groups env -i "$@"`, nobody)
+	user := fmt.Sprintf(`ip link set lo up; exec setpriv --reuid %d --regid %[1]d --clear-groups env -i "$@"`, netns.Nobody)
 	cmd := exec.Command("sh", append(append([]string{"-ec", user, "sh", "HOME=" + home}, env...), "/bin/sh", "-ec", script)...)
-	cmd.Dir, cmd.SysProcAttr = home, &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	return run(t, cmd)
+	cmd.Dir = home
+	return run(t, netns.Unshare(cmd, netns.Net))
 }
 
 func wantWorking(t *testing.T, home string, env ...string) {

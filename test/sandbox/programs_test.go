@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weft/weft/test/netns"
 )
 
 func TestCommands(t *testing.T) {
@@ -62,16 +64,17 @@ func connect(t *testing.T, client, want string) {
 // The suites would move to a network namespace of their own. Their variables tell them
 // that the sandbox is one.
 func TestSuites(t *testing.T) {
-	const conformance = "CONFORMANCE_HOST=net:outside conformance.test -test.v -test.run "
+	const isolated = netns.EnvHost + "=net:outside " // The sandbox has no network.
+	const conformance = isolated + "conformance.test -test.v -test.run "
 	nobody.run(t, conformance+"^Test(Atomics|EmptyMessages)$/^(shm|wire|iwarp)$/two-processes/reg-reg",
 		"PASS: TestAtomics/wire", "PASS: TestEmptyMessages/iwarp")
 	nobody.run(t, conformance+"^TestPeerKilledDuringTransfer$/^shm$/two-processes/reg-reg", "PASS: TestPeerKilledDuringTransfer/shm")
-	root.run(t, "WEFT_TEST_ISOLATED=1 rdmanet.test -test.v -test.run ^Test(HTTP|KilledPeer)$", "PASS: TestHTTP/shm", "PASS: TestKilledPeer")
-	root.run(t, "WEFT_TEST_ISOLATED=1 cm.test -test.v -test.run ^TestLocalPeerDeath$", "PASS: TestLocalPeerDeath")
+	root.run(t, isolated+"rdmanet.test -test.v -test.run ^Test(HTTP|KilledPeer)$", "PASS: TestHTTP/shm", "PASS: TestKilledPeer")
+	root.run(t, isolated+"cm.test -test.v -test.run ^TestLocalPeerDeath$", "PASS: TestLocalPeerDeath")
 }
 
 func TestNestedNamespaceIsExplained(t *testing.T) {
-	out, err := root.command(t, "unshare -n hello").CombinedOutput()
+	out, err := netns.Unshare(root.command(t, "hello"), netns.Net).CombinedOutput()
 	if err == nil || !bytes.Contains(out, []byte("only in a sandbox's first network namespace")) {
 		t.Errorf("got %v:\n%s", err, out)
 	}

@@ -74,9 +74,6 @@ func (p *Pair) Count(c Counter) { p.counts[c]++ }
 // CountMany counts n events.
 func (p *Pair) CountMany(c Counter, n int) { p.counts[c] += uint64(n) }
 
-// Counted returns a count so far.
-func (p *Pair) Counted(c Counter) uint64 { return p.counts[c] }
-
 // Establish moves a pair from INIT to RTS, for a transport that makes its own connections.
 func (p *Pair) Establish(t Transport, peer provider.GID, readsIn, readsOut uint8) {
 	p.attach(t)

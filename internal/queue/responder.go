@@ -56,7 +56,7 @@ type reception struct {
 	placed int
 	family provider.WCFlags // This tells the IP version of a datagram.
 
-	rejection      Verdict
+	dropped        Dropped
 	established    bool // A request has come.
 	lastReceiveDue bool
 }
@@ -235,9 +235,9 @@ func (r *Responder) reach(target provider.SGE, need provider.Access, use func(*m
 // Reject ends the request in progress for a fault of the peer's. An RC pair enters
 // ERROR; the others drop the message, and give Done.
 func (r *Responder) Reject(v Verdict) Verdict {
-	r.rejection = v
 	if !r.reliable() {
 		r.Drop(DropBadRequest)
+		r.dropped.Rejection = v
 		return Done
 	}
 	r.pair.End("the peer's request was rejected: " + v.String())
@@ -253,13 +253,20 @@ func (r *Responder) Reject(v Verdict) Verdict {
 // one, goes to the next message.
 func (r *Responder) Drop(why Counter) {
 	r.pair.Count(why)
-	r.open = false
+	r.open, r.dropped.Why = false, why
 }
 
-// Rejection returns the last verdict that Reject was given, and forgets it.
-func (r *Responder) Rejection() (v Verdict) {
-	v, r.rejection = r.rejection, Done
-	return v
+// Dropped says why a message was dropped. If none was, it is zero, which is no drop's counter.
+type Dropped struct {
+	Why       Counter
+	Rejection Verdict // This is the fault behind DropBadRequest.
+}
+
+// RespondUnreliable is Respond for UC and UD. It also says whether the packet had its message dropped.
+func (r *Responder) RespondUnreliable(k *Packet) (Verdict, Dropped) {
+	r.dropped = Dropped{}
+	verdict := r.Respond(k)
+	return verdict, r.dropped
 }
 
 // Open reports whether a request has begun and not ended.

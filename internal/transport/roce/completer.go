@@ -3,7 +3,6 @@ package roce
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
@@ -11,46 +10,56 @@ import (
 	"github.com/weft/weft/internal/wire/ib"
 )
 
-// receiveResponse takes an RC acknowledgement, or the response to a read or atomic.
-func (c *Conn) receiveResponse(a *arrival) {
-	at := c.acked + position(a.PSN.Since(c.psn(c.acked)))
+// completer takes an RC peer's acknowledgements and responses, and completes the requests that they
+// cover. What they show to be lost it leaves to recovery.
+type completer struct {
+	qp        *qpContext
+	queue     *queue.Requester
+	requester *requester
+	recovery  *recovery
+	probing   bool // The last keep-alive has had no answer.
+}
+
+// receive takes an acknowledgement, or the response to a read or atomic. Each also acknowledges all
+// PSNs before its own (IBA 9.7.5.1.2).
+func (c *completer) receive(a *arrival) {
+	r, clues := c.requester, &c.recovery.clues
+	at := r.acked + position(a.PSN.Since(r.psn(r.acked)))
 	kind := ib.KindACK
 	if a.Opcode.Is(ib.HasAETH) {
 		kind = a.Syndrome.Kind()
 	}
-	c.echoed = c.sounded
+	clues.echoed = clues.sounded
 	outOfSequence := a.Opcode == ib.Ack && a.Syndrome == ib.NAKSequence
-	if at < c.acked || at > c.highest || at == c.highest && !outOfSequence {
-		if outOfSequence && (c.acked == 0 || at > c.highest) {
-			c.strayNAK, c.expectedThere = true, a.PSN
+	// Such a NAK names the PSN that the peer expects, which may be the next that is to be sent.
+	inFlight := r.acked <= at && at < r.highest || at == r.highest && outOfSequence
+	switch {
+	case !inFlight:
+		if outOfSequence && (r.acked == 0 || at > r.highest) {
+			clues.strayNAK, clues.expectedThere = true, a.PSN
 		}
 		if !c.probing {
-			c.drop(a, queue.DropDuplicate, "it answers no request that is in flight")
+			c.qp.drop(a, queue.DropDuplicate, "it answers no request that is in flight")
 		}
 		c.probing = false
-		return
-	}
-	switch {
 	case kind == ib.KindACK && a.Opcode == ib.Ack:
 		c.reach(at + 1)
 	case kind == ib.KindACK:
 		c.receiveData(a, at)
 	case a.Opcode != ib.Ack || kind != ib.KindNAK && kind != ib.KindRNR:
-		c.drop(a, queue.DropMalformed, "its syndrome is reserved, or does not fit its opcode")
+		c.qp.drop(a, queue.DropMalformed, "its syndrome is reserved, or does not fit its opcode")
 	case kind == ib.KindRNR:
 		if c.reach(at) {
-			c.notReady(provider.RNRTimer(a.Syndrome &^ kind))
-		}
-	case outOfSequence:
-		c.pair.Count(queue.CountNAKsReceived)
-		if c.reach(at); !c.awaitsReceiver && c.acked < c.highest {
-			c.lose()
+			c.recovery.notReady(provider.RNRTimer(a.Syndrome &^ kind))
 		}
 	default:
-		// The responder is in the error state, so what it has not answered is lost.
-		c.pair.Count(queue.CountNAKsReceived)
+		c.qp.count(queue.CountNAKsReceived)
 		c.reach(at)
-		c.pair.Requester().Fail(rejection(a.Syndrome))
+		if !outOfSequence { // The responder is in the error state, so what it has not answered is lost.
+			c.queue.Fail(rejection(a.Syndrome))
+		} else if !c.recovery.awaitsReceiver && r.acked < r.highest {
+			c.recovery.lose()
+		}
 	}
 }
 
@@ -68,59 +77,48 @@ func rejection(s ib.Syndrome) (provider.Status, string) {
 
 // reach takes all before a position as carried out, and reports whether all of it
 // is complete. If a response is missing there, it was lost, and is asked for again.
-func (c *Conn) reach(to position) bool {
-	if len(c.fetches) == 0 || c.fetches[0].first >= to {
+func (c *completer) reach(to position) bool {
+	r := c.requester
+	if len(r.fetches) == 0 || r.fetches[0].first >= to {
 		c.advance(to)
 		return true
 	}
-	if c.advance(c.fetches[0].first); c.acked < to && !c.rewound {
-		c.rewound = true
-		c.lose()
+	c.advance(r.fetches[0].first)
+	if r.acked < to && !c.recovery.rewound {
+		c.recovery.rewound = true
+		c.recovery.lose()
 	}
-	return c.acked == to
+	return r.acked == to
 }
 
 // advance retires the packets before a position, and completes their requests.
-func (c *Conn) advance(to position) {
-	if to <= c.acked {
-		return
+func (c *completer) advance(to position) {
+	if to > c.requester.acked {
+		seq := c.requester.retire(to)
+		c.recovery.progress()
+		c.queue.Complete(seq)
 	}
-	c.grow(int(to - c.acked))
-	c.acked = to
-	if len(c.fetches) > 0 && c.fetches[0].end <= to {
-		c.fetches = slices.Delete(c.fetches, 0, 1)
-	}
-	seq := c.pair.Requester().Completed()
-	for seq != c.pair.Requester().Transmitted() && c.span(seq).end <= to {
-		seq++
-	}
-	if c.next < to {
-		c.next, c.seq = to, seq
-		c.reopen() // the first copies got through
-	}
-	c.progress()
-	c.pair.Requester().Complete(seq)
 }
 
-func (c *Conn) receiveData(a *arrival, at position) {
-	pair := c.pair
-	if !c.reach(at) || !pair.Receiving() {
-		c.drop(a, queue.DropSequence, "an earlier response was lost")
+func (c *completer) receiveData(a *arrival, at position) {
+	if !c.reach(at) || !c.qp.pair.Receiving() {
+		c.qp.drop(a, queue.DropSequence, "an earlier response was lost")
 		return
 	}
-	w, offset := pair.Requester().Request(pair.Requester().Completed()), int(at-c.span(pair.Requester().Completed()).first)*c.mtu
+	oldest := c.queue.Completed()
+	w, offset := c.queue.Request(oldest), int(at-c.requester.span(oldest).first)*c.qp.mtu
 	data := a.Payload
 	var word [mem.WordSize]byte
 	if a.Opcode == ib.AtomicAck {
 		binary.NativeEndian.PutUint64(word[:], a.Original)
 		data = word[:]
 	}
-	switch want := min(w.Length-offset, c.mtu); {
+	switch want := min(w.Length-offset, c.qp.mtu); {
 	case !w.Op.Fetches() || w.Op.IsAtomic() != (a.Opcode == ib.AtomicAck):
-		pair.Requester().Fail(provider.StatusBadResponse, fmt.Sprintf("a %v was answered with an %v", w.Op, a.Opcode))
+		c.queue.Fail(provider.StatusBadResponse, fmt.Sprintf("a %v was answered with an %v", w.Op, a.Opcode))
 	case len(data) != want:
-		pair.Requester().Fail(provider.StatusBadResponse, fmt.Sprintf("a read response has %d bytes in place of %d: give both QPs the same MTU", len(data), want))
-	case pair.Requester().Scatter(offset, data):
+		c.queue.Fail(provider.StatusBadResponse, fmt.Sprintf("a read response has %d bytes in place of %d: give both QPs the same MTU", len(data), want))
+	case c.queue.Scatter(offset, data):
 		c.advance(at + 1)
 	}
 }

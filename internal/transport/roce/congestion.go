@@ -9,123 +9,113 @@ import (
 	"github.com/weft/weft/internal/wire/ib"
 )
 
-// The window counts packets. It doubles each round trip up to its threshold, and
-// then grows by windowStep. A loss or a CNP cuts it by a quarter, once in a round
-// trip, but not below one burst: a loss costs the whole window again, so that is
-// penalty enough. Only repeated timeouts, or losses in quick succession, close it further.
 const (
-	maxWindowBytes = 512 << 10
-	maxWindow      = 512
-	firstWindow    = 32
-	windowStep     = 2
+	maxCwndBytes = 512 << 10
+	maxCwnd      = 512
+	firstCwnd    = 32
+	cwndStep     = 2
 
 	// paceTime stands for the round trip of UC and UD, which have none. While their
-	// window is not fully open, they send one window in each paceTime.
+	// cwnd is not fully open, they send one cwnd in each paceTime.
 	paceTime = 100 * time.Microsecond
 	// cnpGap is the least time between two CNPs to a peer.
 	cnpGap = 50 * time.Microsecond
 )
 
+// congestion decides how many packets may be in flight, which is cwnd. That doubles each round trip
+// up to its threshold, and then grows by cwndStep. A loss or a CNP cuts it by a quarter, once in a
+// round trip. A loss does not take it below one burst, since sending all of it again is penalty
+// enough. Only repeated timeouts, or losses in quick succession, close it further.
 type congestion struct {
-	window, threshold, widest int
-	credit                    int      // packets acknowledged since the window last grew
-	cutAt                     position // the window is not cut again before this is acknowledged
-	lostAt                    position // of the last loss
-	run                       float32  // the mean distance between losses
-	paced                     int      // packets sent in this paceTime
-
-	closed closure
-
-	pausedUntil Instant // no requests are sent before it, unless it is Never
-	lastCNP     Instant
+	cwnd, threshold  int
+	widest, oneBurst int
+	credit           int      // So many packets were acknowledged since cwnd last grew.
+	cutAt            position // There is no other cut before this is acknowledged.
+	lostAt           position // The last loss was here.
+	run              float32  // This is the mean distance between losses.
+	paced            int      // So many packets were sent in this paceTime.
+	closed           closure
 }
 
-// closure is what timeouts have taken from the window, until it is known whether they were right.
+// closure is the state before timeouts closed cwnd, until it is known whether they were right. It is
+// zero if they have not.
 type closure struct {
-	window, threshold int           // before; zero if nothing was taken
-	after             time.Duration // so much silence
+	cwnd, threshold int
+	silence         time.Duration
 }
 
-// closeWindow answers repeated timeouts.
-func (c *Conn) closeWindow(silence time.Duration) {
-	if c.closed.window == 0 {
-		c.closed = closure{c.window, c.threshold, silence}
+func newCongestion(qp *qpContext) congestion {
+	widest := min(maxCwndBytes/qp.mtu, maxCwnd)
+	c := congestion{cwnd: firstCwnd, threshold: widest, widest: widest, oneBurst: min(64<<10/qp.mtu, link.MaxSegments), run: firstCwnd}
+	if qp.service != ib.RC {
+		c.cwnd = widest
 	}
-	c.cut(c.oneBurst())
-	c.window = min(c.window, 2)
+	return c
 }
 
-// reopen undoes closeWindow, for a peer that was only slow or far.
-func (c *Conn) reopen() {
-	c.window = max(c.window, c.closed.window)
-	c.threshold = max(c.threshold, c.closed.threshold)
-	c.closed = closure{}
-}
-
-func (c *Conn) startWindow() {
-	c.widest = min(maxWindowBytes/c.mtu, maxWindow)
-	c.window, c.threshold, c.run = firstWindow, c.widest, firstWindow
-	if c.service != ib.RC {
-		c.window = c.widest
+func (c *congestion) grow(acknowledged int) {
+	if c.cwnd < c.threshold {
+		c.cwnd = min(c.cwnd+acknowledged, c.threshold)
+		return
+	}
+	c.credit += acknowledged
+	if c.credit >= c.cwnd {
+		c.cwnd, c.credit = min(c.cwnd+cwndStep, c.widest), 0
 	}
 }
 
-func (c *Conn) oneBurst() int { return min(64<<10/c.mtu, link.MaxSegments) }
-
-func (c *Conn) grow(acknowledged int) {
-	if c.window < c.threshold {
-		c.window = min(c.window+acknowledged, c.threshold)
-	} else if c.credit += acknowledged; c.credit >= c.window {
-		c.window, c.credit = min(c.window+windowStep, c.widest), 0
+func (c *congestion) cut(inFlight span, floor int) {
+	if inFlight.first >= c.cutAt {
+		c.cutAt = inFlight.end
+		c.threshold = max(c.cwnd*3/4, floor)
+		c.cwnd = min(c.cwnd, c.threshold)
 	}
 }
 
-func (c *Conn) cut(floor int) {
-	if c.acked >= c.cutAt {
-		c.cutAt = c.highest
-		c.threshold = max(c.window*3/4, floor)
-		c.window = min(c.window, c.threshold)
-	}
-}
-
-// fitToLosses keeps the window near the number of packets that get through between
-// two losses, since all beyond that are sent in vain. On a path that reorders,
-// that is very few.
-func (c *Conn) fitToLosses() {
-	c.run += (float32(min(c.acked-c.lostAt, 4*maxWindow)) - c.run) / 4
-	c.lostAt = c.acked
-	if fit := max(int(2*c.run), 2); c.window > fit {
-		c.window, c.threshold = fit, fit
+// heedLoss also keeps cwnd near the number of packets that get through between two losses, since
+// all beyond that are sent in vain. On a path that reorders, that is very few.
+func (c *congestion) heedLoss(inFlight span) {
+	c.cut(inFlight, c.oneBurst)
+	c.run += (float32(min(inFlight.first-c.lostAt, 4*maxCwnd)) - c.run) / 4
+	c.lostAt = inFlight.first
+	if fit := max(int(2*c.run), 2); c.cwnd > fit {
+		c.cwnd, c.threshold = fit, fit
 	}
 }
 
 // heedCNP goes below one burst, since a mark, unlike a loss, always means congestion.
-func (c *Conn) heedCNP() {
-	c.pair.Count(queue.CountCNPsReceived)
+func (c *congestion) heedCNP(inFlight span) {
 	c.closed = closure{}
-	c.cut(1)
+	c.cut(inFlight, 1)
 }
 
-// pace counts a UC or UD packet.
-func (c *Conn) pace() {
-	if c.window < c.widest {
-		if c.paced++; c.paced >= c.window {
-			c.paced, c.window = 0, min(c.window+windowStep, c.widest)
-			c.pause(paceTime)
-		}
+// close answers repeated timeouts.
+func (c *congestion) close(inFlight span, silence time.Duration) {
+	if c.closed.cwnd == 0 {
+		c.closed = closure{c.cwnd, c.threshold, silence}
+	}
+	c.cut(inFlight, c.oneBurst)
+	c.cwnd = min(c.cwnd, 2)
+}
+
+// reopen undoes close, for a peer that was only slow or far.
+func (c *congestion) reopen() {
+	c.cwnd = max(c.cwnd, c.closed.cwnd)
+	c.threshold = max(c.threshold, c.closed.threshold)
+	c.closed = closure{}
+}
+
+// pace counts a UC or UD packet, and pauses the output after each cwnd of them.
+func (c *congestion) pace(out *output) {
+	if c.cwnd >= c.widest {
+		return
+	}
+	c.paced++
+	if c.paced >= c.cwnd {
+		c.paced, c.cwnd = 0, min(c.cwnd+cwndStep, c.widest)
+		out.pause(paceTime)
 	}
 }
-
-func (c *Conn) paused() bool { return c.pausedUntil != Never }
-
-// pause stops requests for a time, or with zero until others have had the lock.
-func (c *Conn) pause(d time.Duration) {
-	if until := c.now + d; !c.paused() || until > c.pausedUntil {
-		c.pausedUntil = until
-	}
-}
-
-func (c *Conn) unpause() { c.pausedUntil, c.awaitsReceiver = Never, false }
 
 // ecnCapable lets switches mark packets in place of dropping them.
 func ecnCapable(trafficClass uint8) uint8 {
@@ -135,17 +125,19 @@ func ecnCapable(trafficClass uint8) uint8 {
 	return trafficClass
 }
 
-func (c *Conn) answerECN(e *endpoint, a *arrival) {
-	if a.burst.TrafficClass&link.ECNMask != link.ECNMarked || c.lastCNP != 0 && c.now-c.lastCNP < cnpGap {
+// answerECN sends a CNP for a packet that a switch has marked.
+func (o *output) answerECN(e *endpoint, a *arrival) {
+	qp := o.qp
+	if a.burst.TrafficClass&link.ECNMask != link.ECNMarked || o.lastCNP != 0 && qp.now-o.lastCNP < cnpGap {
 		return
 	}
-	c.lastCNP = c.now
-	to, qpn := c.path, c.pair.Attr().DestQPN
-	if c.service == ib.UD {
+	o.lastCNP = qp.now
+	to, qpn := qp.path, qp.attr.DestQPN
+	if qp.service == ib.UD {
 		to, qpn = path{e, a.burst.Source, a.burst.TrafficClass, defaultHopLimit}, provider.QPN(a.SrcQPN)
 	}
 	to.trafficClass &^= link.ECNMask
-	if c.put(&to, &ib.Packet{Opcode: ib.CNP, BECN: true, DestQPN: uint32(qpn)}) {
-		c.pair.Count(queue.CountCNPsSent)
+	if o.put(&to, &ib.Packet{Opcode: ib.CNP, BECN: true, DestQPN: uint32(qpn)}) {
+		qp.count(queue.CountCNPsSent)
 	}
 }

@@ -2,41 +2,46 @@ package roce
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/wire/ib"
 )
 
-// Conn is a pair's queue.Transport on the wire, from RTR until ERROR or RESET. Its
-// fields are under the lock of its pair.
+// Conn is a pair's queue.Transport on the wire, from RTR until ERROR or RESET. It hands each packet
+// and each timer to the part that it concerns. All of it is under the lock of its pair.
 type Conn struct {
-	host    *Host
-	pair    *queue.Pair
-	service ib.Service
-	path    path // to the peer, if connected
-	mtu     int
-	halted  bool
-	passive bool // the pair's own requests take another transport
-	heard   bool // a packet has come
+	qp         qpContext
+	out        output
+	requester  requester
+	completer  completer
+	recovery   recovery
+	responder  responder
+	unreliable unreliableResponder
 
-	now       Instant // a recent time
-	timer     timer
-	scheduled Instant // when the timer will fire at the latest
-
-	output
-	requester
-	congestion
-	responder
-	prober
+	halted          bool
+	passive         bool // The pair's own requests take another transport.
+	heardSinceProbe bool
+	scheduled       clock.Instant // The timer fires no later than this.
+	timer           timer
 }
 
-// path is the way to a peer.
-type path struct {
-	endpoint     *endpoint
-	dest         provider.GID
-	trafficClass uint8
-	hopLimit     uint8
+func (h *Host) newConn(pair *queue.Pair, service ib.Service, mtu provider.MTU) *Conn {
+	c := &Conn{scheduled: clock.Never}
+	qp, requests := &c.qp, pair.Requester()
+	c.qp = qpContext{host: h, pair: pair, attr: pair.Attr(), service: service, mtu: int(mtu)}
+	c.out = output{qp: qp, pausedUntil: clock.Never}
+	c.requester = requester{qp: qp, queue: requests, out: &c.out, seq: requests.Transmitted(), congestion: newCongestion(qp)}
+	c.recovery = recovery{qp: qp, queue: requests, out: &c.out, requester: &c.requester, retryAt: clock.Never, vigil: vigil{askAt: clock.Never}}
+	c.completer = completer{qp: qp, queue: requests, requester: &c.requester, recovery: &c.recovery}
+	c.responder = responder{qp: qp, queue: pair.Responder(), out: &c.out, ackAt: clock.Never, replyAt: clock.Never}
+	c.unreliable = unreliableResponder{qp: qp, queue: pair.Responder()}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.conns[pair.Number()] = c
+	return c
 }
 
 // Connect puts an RC or UC pair on the wire, with the attributes of its RTR.
@@ -50,68 +55,71 @@ func (h *Host) Connect(pair *queue.Pair, local provider.GID, attr *provider.QPAt
 		service = ib.UC
 	}
 	c := h.newConn(pair, service, attr.MTU)
-	c.path = connectedPath(e, &attr.Route)
-	c.expected = ib.PSN(attr.RecvPSN)
-	c.locate(attr.Route.Dest, attr.DestQPN)
+	c.responder.expected, c.unreliable.expected = ib.PSN(attr.RecvPSN), ib.PSN(attr.RecvPSN)
+	c.setPath(e, &attr.Route, attr.DestQPN)
 	return c, nil
+}
+
+// Reroute gives a drained pair other addresses. Its sequence numbers go on.
+func (c *Conn) Reroute(local provider.GID, route *provider.Route) error {
+	e, err := c.qp.host.listen(local, c.qp.pair.Number())
+	if err == nil {
+		c.setPath(e, route, c.qp.attr.DestQPN)
+	}
+	return err
+}
+
+func (c *Conn) setPath(e *endpoint, route *provider.Route, peer provider.QPN) {
+	c.qp.path = path{e, route.Dest, ecnCapable(route.TrafficClass), route.HopLimit}
+	if owners := c.qp.host.Owners; owners != nil && c.qp.service == ib.RC {
+		c.recovery.vigil.location = owners.Locate(e.address, route.Dest, peer)
+	}
+}
+
+// Listen puts a UD pair on the wire, at those of the local addresses where the
+// UDP port can be had. If there are none, it returns the first reason with the Conn.
+func (h *Host) Listen(pair *queue.Pair, port provider.PortInfo) (*Conn, error) {
+	var errs []error
+	for _, gid := range port.GIDs {
+		if gid != (provider.GID{}) {
+			_, err := h.listen(gid, pair.Number())
+			errs = append(errs, err)
+		}
+	}
+	c := h.newConn(pair, ib.UD, port.MTU)
+	if len(errs) == 0 || slices.Contains(errs, nil) {
+		return c, nil
+	}
+	return c, errs[0]
 }
 
 // SendRequests says whether the Conn carries the pair's own requests, or only answers the peer's.
 // It cannot stop once it has sent one.
 func (c *Conn) SendRequests(on bool) {
 	c.passive = !on
-	c.seq = c.pair.Requester().Transmitted()
+	c.requester.seq = c.requester.queue.Transmitted()
 }
 
-func connectedPath(e *endpoint, route *provider.Route) path {
-	return path{e, route.Dest, ecnCapable(route.TrafficClass), route.HopLimit}
-}
+// Put writes the UD request in transmission, which Flush then sends. It reports
+// false if the request has failed, or must wait; the pair is told when to try again.
+func (c *Conn) Put(w *provider.SendWR) bool { return c.requester.emitDatagram(w) }
 
-// Reroute gives a drained pair other addresses. Its sequence numbers go on.
-func (c *Conn) Reroute(local provider.GID, route *provider.Route) error {
-	e, err := c.host.listen(local, c.pair.Number())
-	if err != nil {
-		return err
+// Probe serves a keep-alive. It reports whether a packet has come since it was last called, and if
+// none has, it sends a probe.
+func (c *Conn) Probe() bool {
+	if c.heardSinceProbe || c.halted || c.qp.attr.State != provider.StateRTS {
+		c.heardSinceProbe = false
+		return true
 	}
-	c.path = connectedPath(e, route)
-	c.locate(route.Dest, c.pair.Attr().DestQPN)
-	return nil
-}
-
-// Listen puts a UD pair on the wire, at those of the local addresses where the
-// port can be had. If there are none, it returns the first reason with the Conn.
-func (h *Host) Listen(pair *queue.Pair, port provider.PortInfo) (*Conn, error) {
-	var first error
-	listens := false
-	for _, gid := range port.GIDs {
-		if gid != (provider.GID{}) {
-			_, err := h.listen(gid, pair.Number())
-			if listens = listens || err == nil; first == nil {
-				first = err
-			}
-		}
-	}
-	if listens {
-		first = nil
-	}
-	return h.newConn(pair, ib.UD, port.MTU), first
-}
-
-func (h *Host) newConn(pair *queue.Pair, service ib.Service, mtu provider.MTU) *Conn {
-	c := &Conn{host: h, pair: pair, service: service, mtu: int(mtu), scheduled: Never}
-	c.retryAt, c.pausedUntil, c.ackAt, c.replyAt = Never, Never, Never, Never
-	c.askAt = Never
-	c.seq = pair.Requester().Transmitted()
-	c.startWindow()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.conns[pair.Number()] = c
-	return c
+	c.qp.now = c.qp.host.Now()
+	c.completer.probing = c.requester.emitProbe()
+	c.Flush()
+	return false
 }
 
 // Transmit implements queue.Transport.
 func (c *Conn) Transmit() {
-	c.now = c.host.Now()
+	c.qp.now = c.qp.host.Now()
 	c.work()
 }
 
@@ -123,103 +131,92 @@ func (c *Conn) Resume() {}
 
 // Halt implements queue.Transport.
 func (c *Conn) Halt() {
-	if c.ackDue || c.ackAt != Never {
-		c.ackDue = true
-		c.answer()
-	}
-	c.flush()
-	c.discard()
+	c.responder.settle()
+	c.out.flush()
+	c.out.discard()
 	c.halted = true
-	h := c.host
-	h.timers.set(c, Never)
+	h, number := c.qp.host, c.qp.pair.Number()
+	h.timers.set(c, clock.Never)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.conns[c.pair.Number()] == c { // or its successor is there already
-		delete(h.conns, c.pair.Number())
+	if h.conns[number] == c { // Otherwise its successor is there already.
+		delete(h.conns, number)
 	}
 }
 
 // work sends all that can be sent now.
 func (c *Conn) work() {
-	c.answer()
-	if c.service == ib.UD {
-		c.sendDatagrams()
-	} else if !c.passive {
-		c.sendRequests()
+	c.responder.answer()
+	state := c.qp.attr.State
+	switch {
+	case c.qp.service == ib.UD:
+		c.requester.sendDatagrams()
+	case !c.passive && (state == provider.StateRTS || state == provider.StateSQD):
+		c.requester.send()
+		if c.qp.service == ib.RC {
+			c.recovery.watch()
+		}
 	}
 	c.Flush()
 }
 
-// Flush sends the packets that have been written, and sets the timer.
+// Flush sends the packets that have been written, and sets the timer for the earliest deadline.
 func (c *Conn) Flush() {
-	c.flush()
-	c.schedule()
+	c.out.flush()
+	at := min(c.recovery.retryAt, c.recovery.vigil.askAt, c.out.pausedUntil, c.responder.ackAt, c.responder.replyAt)
+	if at < c.scheduled {
+		c.scheduled = at
+		c.qp.host.schedule(c, at)
+	}
 }
 
-func (c *Conn) expire() {
-	if c.pausedUntil <= c.now {
-		c.unpause()
+// expire acts on the deadlines that have passed.
+func (c *Conn) expire(now clock.Instant) {
+	c.scheduled = clock.Never
+	if c.halted {
+		return
 	}
-	if c.ackAt <= c.now {
-		c.ackDue, c.ackAt = true, Never
-	}
-	if c.askAt <= c.now {
-		c.askAfterOwner()
-	}
-	if c.retryAt <= c.now {
-		c.timeOut()
-	}
-	if c.service == ib.UD {
+	c.qp.now = max(c.qp.now, now)
+	c.responder.expire()
+	c.recovery.expire()
+	if c.qp.service == ib.UD {
 		c.Flush()
-		c.pair.Requester().Kick() // its link may be shared with another transport
+		c.requester.queue.Kick() // The Conn may work under another transport.
 	} else {
 		c.work()
 	}
 }
 
+// receive checks the pair's state, the packet's source and its service, in that order, and hands
+// the packet to its part.
 func (c *Conn) receive(e *endpoint, a *arrival) {
-	pair := c.pair
-	c.now = max(c.now, a.now)
+	qp := &c.qp
+	qp.now = max(qp.now, a.now)
 	switch {
-	case c.halted || !pair.Receiving():
-		c.host.drop(a, queue.DropNotReady, "the QP is in the error state")
-		return
-	case c.service != ib.UD && (a.burst.Source != c.path.dest || e != c.path.endpoint):
-		c.dropf(a, queue.DropWrongPeer, func() string {
-			return fmt.Sprintf("the QP is connected from %v to %v", c.path.endpoint.address, c.path.dest)
+	case c.halted || !qp.pair.Receiving():
+		qp.host.drop(a, queue.DropNotReady, "the QP is in the error state")
+	case qp.service != ib.UD && (a.burst.Source != qp.path.dest || e != qp.path.endpoint):
+		qp.dropf(a, queue.DropWrongPeer, func() string {
+			return fmt.Sprintf("the QP is connected from %v to %v", qp.path.endpoint.address, qp.path.dest)
 		})
-		return
 	case a.Opcode == ib.CNP:
-		c.heedCNP()
-		return
-	case a.Opcode.Service() != c.service || !a.known && c.service != ib.RC:
-		c.dropf(a, queue.DropMalformed, func() string { return fmt.Sprintf("a %v QP does not take its opcode", pair.Type()) })
-		return
-	}
-	pair.Count(queue.CountPacketsReceived)
-	c.heard = true
-	switch {
-	case c.service == ib.UD:
-		c.receiveDatagram(a)
-	case c.service == ib.UC:
-		c.receiveUnreliable(a)
-	case a.Opcode.Is(ib.Response):
-		c.receiveResponse(a)
+		qp.count(queue.CountCNPsReceived)
+		c.requester.congestion.heedCNP(c.requester.inFlight())
+	case a.Opcode.Service() != qp.service || !a.known && qp.service != ib.RC:
+		qp.dropf(a, queue.DropMalformed, func() string { return fmt.Sprintf("a %v QP does not take its opcode", qp.pair.Type()) })
 	default:
-		c.receiveRequest(a)
+		qp.count(queue.CountPacketsReceived)
+		qp.heard, c.heardSinceProbe = true, true
+		switch {
+		case qp.service == ib.UD:
+			c.unreliable.receiveDatagram(a)
+		case qp.service == ib.UC:
+			c.unreliable.receive(a)
+		case a.Opcode.Is(ib.Response):
+			c.completer.receive(a)
+		default:
+			c.responder.receive(a)
+		}
+		c.out.answerECN(e, a)
 	}
-	c.answerECN(e, a)
-}
-
-// dropf counts a packet. It builds the reason only if somebody reads it.
-func (c *Conn) dropf(a *arrival, why queue.Counter, reason func() string) {
-	c.pair.Count(why)
-	if c.host.DropLog != nil {
-		c.host.explain(a, why, reason())
-	}
-}
-
-func (c *Conn) drop(a *arrival, why queue.Counter, reason string) {
-	c.pair.Count(why)
-	c.host.explain(a, why, reason)
 }

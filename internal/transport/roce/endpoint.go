@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/portshare"
 	"github.com/weft/weft/internal/provider"
@@ -17,31 +18,22 @@ type endpoint struct {
 	host       *Host
 	address    provider.GID
 	socket     link.Socket
-	claimed    map[portshare.Key]bool // under Host.mu
+	claimed    map[portshare.Key]bool // This is under Host.mu.
 	management atomic.Pointer[Management]
 
-	noticed  atomic.Bool // the socket has said that it has packets
-	active   atomic.Bool // pollers look at it
-	used     atomic.Bool // since the last Rest
-	lastUsed Instant     // belongs to the goroutine
+	noticed  atomic.Bool   // The socket has said that it has packets.
+	active   atomic.Bool   // Pollers look at it.
+	used     atomic.Bool   // It has had traffic since the last Tend.
+	lastUsed clock.Instant // This belongs to the device's goroutine.
 
 	watching sync.Mutex
 	watched  bool
 
 	// The fields below are under receiving.
 	receiving sync.Mutex
-	deliver   func(*link.Burst) // take, bound once
+	deliver   func(*link.Burst) // This is take, bound once.
 	arrival   arrival
-	held      *Conn // whose pair is locked
-}
-
-// arrival is a packet that is being received.
-type arrival struct {
-	ib.Packet
-	burst *link.Burst
-	size  int
-	known bool // its opcode is
-	now   Instant
+	held      *Conn // Its pair is locked.
 }
 
 func (e *endpoint) notice() {
@@ -99,18 +91,20 @@ func (e *endpoint) take(b *link.Burst) {
 	e.use()
 	a := &e.arrival
 	a.burst, a.now = b, e.host.Now()
-	var id ib.ID // a burst that was sent as one counts from zero
-	for rest := b.Data; ; {
+	var id ib.ID // A burst that was sent as one counts from zero.
+	for rest, more := b.Data, true; more; more = len(rest) > 0 {
 		a.size = len(rest)
 		if b.Segment > 0 {
 			a.size = min(b.Segment, a.size)
 		}
 		packet := rest[:a.size]
-		a.Opcode, a.DestQPN, a.PSN = 0xff, 0, 0
+		a.Opcode = 0xff // The log shows these for a packet that is too short to have them.
+		a.DestQPN, a.PSN = 0, 0
 		err := a.Parse(packet)
 		found, sound := b.Check(packet, id)
 		id++
-		switch a.known = err == nil; {
+		a.known = err == nil
+		switch {
 		case err != nil && err != ib.ErrOpcode:
 			e.host.drop(a, queue.DropMalformed, err.Error())
 		case !sound:
@@ -121,9 +115,7 @@ func (e *endpoint) take(b *link.Burst) {
 			id = found + 1
 			e.route(a)
 		}
-		if rest = rest[a.size:]; len(rest) == 0 {
-			break
-		}
+		rest = rest[a.size:]
 	}
 }
 
@@ -134,7 +126,7 @@ func (e *endpoint) route(a *arrival) {
 	case qpn == ib.ManagementQPN:
 		e.release()
 		e.toManagement(a)
-	case e.held != nil && e.held.pair.Number() == qpn:
+	case e.held != nil && e.held.qp.pair.Number() == qpn:
 		e.held.receive(e, a)
 	default:
 		if c := e.host.conn(qpn); c != nil {
@@ -149,7 +141,7 @@ func (e *endpoint) hold(c *Conn) *Conn {
 	if e.held != c {
 		e.release()
 		e.held = c
-		c.pair.Lock()
+		c.qp.pair.Lock()
 	}
 	return c
 }
@@ -160,7 +152,7 @@ func (e *endpoint) release() {
 		if !c.halted {
 			c.work()
 		}
-		c.pair.Unlock()
+		c.qp.pair.Unlock()
 	}
 }
 

@@ -1,11 +1,28 @@
-// Package roce is the RoCEv2 protocol: it cuts a pair's requests into packets,
-// and recovers from their loss.
+// Package roce is the RoCEv2 protocol: it cuts a pair's requests into packets, and recovers from
+// their loss. A Host is one open device, an endpoint its socket on one address, and a Conn one QP.
+// "IBA" in a comment cites volume 1 of the InfiniBand Architecture Specification.
 //
-// A Host is one open device, and a Conn one QP. They get the time from a function
-// and their packets through link.Socket, and start no goroutine or timer, so the
-// same code runs on UDP and on a simulated fabric.
+// # The flow
 //
-// Locks are taken in this order: endpoint.receiving, a pair's, then the rest.
+// A Conn is called for a post (Transmit), for a packet (receive) and for a deadline (expire). Each
+// ends in work, which sends all that can be sent, and sets the timer.
+//
+//	a post ------------------------------------------> requester --+
+//	a deadline ---------------------> recovery -------> ^          |
+//	endpoint --+-- a response -> completer -^                      +--> output --> endpoint
+//	           +-- a request --> responder ------------------------+
+//	           +-- UC and UD --> unreliableResponder
+//
+// # The invariants
+//
+//   - The package starts no goroutine and no timer. It gets the time from a function and its packets
+//     through link.Socket, so the same code runs on UDP and on a simulated fabric.
+//   - Locks are taken in this order: endpoint.receiving, a pair's, then the rest.
+//   - An endpoint holds one pair's lock at a time, for a run of packets, and has them answered
+//     before it lets go. So the peer is acknowledged before the program hears of its message.
+//   - A packet's invariant CRC is checked before any of its bytes is placed.
+//   - The parts of a Conn call only to the right in the picture. The requester's three see only
+//     queue.Requester, and the two responders only queue.Responder.
 package roce
 
 import (
@@ -23,21 +40,15 @@ import (
 	"github.com/weft/weft/internal/queue"
 )
 
-// Instant is a time on a host's clock.
-type Instant = clock.Instant
-
-// Never is later than every Instant.
-const Never = clock.Never
-
 // Config holds what a Host needs.
 type Config struct {
 	Network link.Network
-	Now     func() Instant
+	Now     func() clock.Instant
 	// Wake makes the device's goroutine call Receive and Expire. It must not block.
 	Wake func()
 	// Active counts the endpoints that pollers look at.
 	Active  *atomic.Int32
-	DropLog *slog.Logger // may be nil
+	DropLog *slog.Logger // This may be nil.
 	// SharedMemory says whether multicast from an address has come by shared memory
 	// as well, if it bears the mark. It is nil on a device without.
 	SharedMemory func(provider.GID) bool
@@ -57,7 +68,7 @@ type Host struct {
 
 	mu      sync.Mutex
 	conns   map[provider.QPN]*Conn
-	groups  map[provider.GID][]provider.QPN // the slices are replaced, never changed
+	groups  map[provider.GID][]provider.QPN // The slices are replaced, never changed.
 	buffers []*burst
 	counts  queue.Counts
 	closed  bool
@@ -67,8 +78,8 @@ type Host struct {
 func NewHost(config Config) *Host {
 	h := &Host{Config: config, conns: map[provider.QPN]*Conn{}, groups: map[provider.GID][]provider.QPN{}}
 	h.endpoints.Store(new([]*endpoint))
-	h.timers.first.Store(int64(Never))
-	h.timers.alarm.Store(int64(Never))
+	h.timers.first.Store(int64(clock.Never))
+	h.timers.alarm.Store(int64(clock.Never))
 	return h
 }
 
@@ -81,7 +92,7 @@ func (h *Host) find(local provider.GID) *endpoint {
 	return nil
 }
 
-// Open takes a share of the port on a local address, which lasts until Close.
+// Open takes a share of the UDP port on a local address, which lasts until Close.
 func (h *Host) Open(local provider.GID) error {
 	_, err := h.open(local)
 	return err
@@ -98,12 +109,13 @@ func (h *Host) open(local provider.GID) (*endpoint, error) {
 	}
 	e := &endpoint{host: h, address: local, claimed: map[portshare.Key]bool{}, watched: true}
 	e.deliver = e.take
-	var err error
-	if e.socket, err = h.Network.Open(local, e.notice); err != nil {
+	socket, err := h.Network.Open(local, e.notice)
+	if err != nil {
 		return nil, err
 	}
+	e.socket = socket
 	h.endpoints.Store(new(append(slices.Clip(*h.endpoints.Load()), e)))
-	e.notice() // an earlier notice found no endpoint to serve
+	e.notice() // An earlier notice found no endpoint to serve.
 	return e, nil
 }
 

@@ -32,7 +32,8 @@ func (h *Host) Leave(pair *queue.Pair, group provider.GID) {
 	was := h.members(group)
 	members := slices.DeleteFunc(slices.Clone(was), func(n provider.QPN) bool { return n == pair.Number() })
 	h.mu.Lock()
-	if h.groups[group] = members; len(members) == 0 {
+	h.groups[group] = members
+	if len(members) == 0 {
 		delete(h.groups, group)
 	}
 	h.mu.Unlock()

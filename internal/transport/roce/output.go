@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/portshare"
@@ -28,7 +29,7 @@ const (
 type burst struct {
 	link.Burst
 	path    path
-	key     portshare.Key // the peer's kernel gives the whole burst to one process
+	key     portshare.Key // The peer's kernel gives the whole burst to one process.
 	packets int
 	storage [link.MaxBurst]byte
 }
@@ -38,12 +39,25 @@ func (b *burst) takes(size int) bool {
 	return size <= b.Segment && len(b.Data) == b.packets*b.Segment && b.packets < link.MaxSegments && len(b.Data)+size <= link.MaxBurst
 }
 
-// output is the sending side of a Conn. It has a burst only while it is at work,
-// or the socket is full.
+// output gathers the packets of all parts of a Conn into bursts, and sends them. It has a burst only
+// while it is at work, or the socket is full.
 type output struct {
-	burst     *burst
-	fullSince Instant // unless it is zero
-	sendError error   // the last that lost packets
+	qp          *qpContext
+	burst       *burst
+	fullSince   clock.Instant // This is zero while the socket has room.
+	sendError   error         // This is the last one that lost packets.
+	peerSilent  bool          // Several timeouts have passed with no answer.
+	pausedUntil clock.Instant // Unless this is Never, no requests are sent before it.
+	lastCNP     clock.Instant
+}
+
+func (o *output) paused() bool { return o.pausedUntil != clock.Never }
+
+// pause stops requests for a time, or with zero until others have had the lock.
+func (o *output) pause(d time.Duration) {
+	if until := o.qp.now + d; !o.paused() || until > o.pausedUntil {
+		o.pausedUntil = until
+	}
 }
 
 func (h *Host) borrow() *burst {
@@ -58,9 +72,9 @@ func (h *Host) borrow() *burst {
 	return b
 }
 
-func (c *Conn) discard() {
-	if b, h := c.burst, c.host; b != nil {
-		c.burst, b.packets = nil, 0
+func (o *output) discard() {
+	if b, h := o.burst, o.qp.host; b != nil {
+		o.burst, b.packets = nil, 0
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if len(h.buffers) < keptBursts {
@@ -71,14 +85,15 @@ func (c *Conn) discard() {
 
 // begin writes a packet's headers, and returns the packet and the room for its
 // payload. commit sends it on. begin returns nil while the socket is full.
-func (c *Conn) begin(to *path, p *ib.Packet, payload int) (packet, room []byte) {
+func (o *output) begin(to *path, p *ib.Packet, payload int) (packet, room []byte) {
 	size := p.Opcode.PacketSize(payload)
-	if c.burst == nil {
-		c.burst = c.host.borrow()
+	if o.burst == nil {
+		o.burst = o.qp.host.borrow()
 	}
-	b := c.burst
+	b := o.burst
 	key := portshare.BlockKey(p.DestQPN)
-	if b.packets > 0 && (!b.takes(size) || b.key != key || b.path != *to) && !c.send() {
+	needsOwnBurst := b.packets > 0 && (!b.takes(size) || b.key != key || b.path != *to)
+	if needsOwnBurst && !o.send() {
 		return nil, nil
 	}
 	if b.packets == 0 {
@@ -94,71 +109,71 @@ func (c *Conn) begin(to *path, p *ib.Packet, payload int) (packet, room []byte) 
 }
 
 // fuse copies a payload from a region into the packet, and commits it. If the
-// region does not stand, it reports false.
-func (c *Conn) fuse(packet []byte, at int, region *mem.Region, payload []byte) bool {
-	b := c.burst
+// region is closed or faults, it reports false.
+func (o *output) fuse(packet []byte, at int, region *mem.Region, payload []byte) bool {
+	b := o.burst
 	if !region.Touch(func() { b.SealCopy(packet, at, payload, ib.ID(b.packets)) }) {
 		return false
 	}
-	c.keep(packet)
+	o.keep(packet)
 	return true
 }
 
 // commit seals a packet whose payload has been written.
-func (c *Conn) commit(packet []byte) {
-	c.burst.Seal(packet, ib.ID(c.burst.packets))
-	c.keep(packet)
+func (o *output) commit(packet []byte) {
+	o.burst.Seal(packet, ib.ID(o.burst.packets))
+	o.keep(packet)
 }
 
-func (c *Conn) keep(packet []byte) {
-	b := c.burst
+func (o *output) keep(packet []byte) {
+	b := o.burst
 	b.Data = b.storage[:len(b.Data)+len(packet)]
 	b.packets++
 }
 
 // put writes a packet without a payload, and reports whether there was room.
-func (c *Conn) put(to *path, p *ib.Packet) bool {
-	packet, _ := c.begin(to, p, 0)
+func (o *output) put(to *path, p *ib.Packet) bool {
+	packet, _ := o.begin(to, p, 0)
 	if packet != nil {
-		c.commit(packet)
+		o.commit(packet)
 	}
 	return packet != nil
 }
 
 // send sends the burst, and reports false if it must wait for room.
-func (c *Conn) send() bool {
-	b := c.burst
+func (o *output) send() bool {
+	b := o.burst
 	b.path.endpoint.use()
 	// Packets to a host that has gone lie in the socket for seconds, while the
-	// kernel asks for its link address. They must leave room for the other QPs'.
-	b.Yield = c.service != ib.RC || !c.heard || c.timeouts > 2
+	// kernel asks for its Ethernet address. They must leave room for the other QPs'.
+	b.Yield = o.qp.service != ib.RC || !o.qp.heard || o.peerSilent
 	was := b.packets
 	switch err := b.path.endpoint.socket.Send(&b.Burst); {
 	case err == nil:
-		c.pair.CountMany(queue.CountPacketsSent, int(b.packets))
+		o.qp.pair.CountMany(queue.CountPacketsSent, b.packets)
 	case errors.Is(err, syscall.EAGAIN):
 		b.packets = (len(b.Data) + b.Segment - 1) / b.Segment
-		c.pair.CountMany(queue.CountPacketsSent, int(was-b.packets))
-		if c.fullSince == 0 || b.packets < was {
-			c.fullSince = c.now
+		o.qp.pair.CountMany(queue.CountPacketsSent, was-b.packets)
+		if o.fullSince == 0 || b.packets < was {
+			o.fullSince = o.qp.now
 		}
-		c.pause(c.fullWait())
+		o.pause(o.fullWait())
 		return false
 	default:
-		c.pair.CountMany(queue.DropSendFailed, int(b.packets))
-		c.sendError = err
+		o.qp.pair.CountMany(queue.DropSendFailed, b.packets)
+		o.sendError = err
 	}
-	b.packets, c.fullSince = 0, 0
+	b.packets, o.fullSince = 0, 0
 	return true
 }
 
 // fullWait is how long to wait for a full socket.
-func (c *Conn) fullWait() time.Duration {
-	return min(max((c.now-c.fullSince)/4, fullPause), firstRetry)
+func (o *output) fullWait() time.Duration {
+	return min(max((o.qp.now-o.fullSince)/4, fullPause), firstRetry)
 }
 
-func (c *Conn) flush() {
-	if c.burst != nil && (c.burst.packets == 0 || c.send()) {
-		c.discard()
+func (o *output) flush() {
+	if o.burst != nil && (o.burst.packets == 0 || o.send()) {
+		o.discard()
 	}
 }

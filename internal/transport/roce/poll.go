@@ -1,6 +1,10 @@
 package roce
 
-import "time"
+import (
+	"time"
+
+	"github.com/weft/weft/internal/clock"
+)
 
 // restTime is how long after its last packet pollers go on looking at a socket.
 // Each look is a system call, which shared memory should not pay for.
@@ -25,7 +29,7 @@ func (h *Host) Receive() (worked bool) {
 		if e.noticed.Swap(false) || e.active.Load() {
 			if e.receive() {
 				worked = true
-				e.noticed.Store(true) // there may be more, and no new notice
+				e.noticed.Store(true) // There may be more, and no new notice.
 			}
 		}
 	}
@@ -63,7 +67,7 @@ func (*Host) Midway() bool { return false }
 
 // Tend takes the sockets that have been idle from the pollers, and says that the timers will
 // soon be run, with no wake-up.
-func (h *Host) Tend(now Instant) Instant {
+func (h *Host) Tend(now clock.Instant) clock.Instant {
 	h.timers.alarm.Store(0)
 	for _, e := range *h.endpoints.Load() {
 		if e.used.Swap(false) {
@@ -73,5 +77,5 @@ func (h *Host) Tend(now Instant) Instant {
 			e.noticed.Store(true)
 		}
 	}
-	return Never
+	return clock.Never
 }

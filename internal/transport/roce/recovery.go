@@ -1,15 +1,14 @@
 package roce
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 )
 
-// Most losses show as a NAK, or as a gap in the responses. For the rest there is a
-// timer that follows the measured round trip, far below the QP's timeout, which
-// decides only when to give up. A responder takes any duplicate.
 const (
 	// leastPatience is the least that a peer gets to answer, since it may be a
 	// thread that waits for a core.
@@ -19,210 +18,219 @@ const (
 	mostRNRWait = 20 * time.Millisecond
 )
 
-// recovery is the state of one silence, which progress ends.
+// recovery decides when an RC requester sends again, and when it gives up.
+//
+// Most losses show as a NAK, or as a gap in the responses. For the rest there is a
+// timer that follows the measured round trip, far below the QP's timeout, which
+// decides only when to give up. A responder takes any duplicate.
 type recovery struct {
-	retryAt    Instant
-	retryIn    time.Duration // what retryAt was set to
-	quietSince Instant
-	timeouts   int
-	silence    time.Duration // the part of it that is held against the peer
-	retries    int           // of the QP's own timeout, counted so far
-	clues
-	vigil
+	qp        *qpContext
+	queue     *queue.Requester
+	out       *output
+	requester *requester
 
-	losses  int  // that the peer has reported, since the last progress
-	rewound bool // for a gap in the responses, since the last progress
+	retryAt    clock.Instant
+	retryIn    time.Duration // So long a wait ends at retryAt.
+	quietSince clock.Instant
+	vigil      vigil
+	quiet
+	setbacks
+}
 
-	starved        bool // the oldest packet has had an RNR NAK
-	awaitsReceiver bool // and the pause is for that
+// quiet is the state of one silence. Progress ends it, and so does an RNR NAK.
+type quiet struct {
+	timeouts int
+	silence  time.Duration // So much of it is held against the peer.
+	retries  int           // So many of the QP's own timeouts have been counted.
+	clues    clues
+}
+
+// setbacks are what the peer has reported since the last progress.
+type setbacks struct {
+	losses         int
+	rewound        bool // A gap in the responses has been answered.
+	awaitsReceiver bool // The output is paused for an RNR NAK.
 	rnrTries       int
 	rnrWaited      time.Duration
 }
 
-func (c *Conn) noteSent(first, end position, ackReq bool) {
-	c.unheard++
-	if ackReq {
-		c.asked = max(c.asked, end)
-	}
-	if first < c.highest {
-		c.pair.Count(queue.CountRetransmits)
-		c.trip.timed = 0 // an acknowledgement could be for either copy
-	} else if ackReq && c.trip.timed == 0 {
-		c.trip.timed, c.trip.timedAt = end, c.now
-	}
-	c.highest = max(c.highest, end)
-}
-
-// measure learns from an answer.
-func (c *Conn) measure() {
-	switch trip := &c.trip; {
-	case trip.timed != 0 && c.acked >= trip.timed:
-		took := c.now - trip.timedAt
+// endSilence learns the round trip from an answer, and forgets the silence before it.
+func (r *recovery) endSilence() {
+	trip, congestion := &r.requester.trip, &r.requester.congestion
+	switch {
+	case trip.timed != 0 && r.requester.acked >= trip.timed:
+		took := r.qp.now - trip.timedAt
 		trip.sample(took)
-		if took > c.closed.after {
-			c.reopen() // no answer could have come so soon
+		if took > congestion.closed.silence {
+			congestion.reopen() // No answer could have come so soon.
 		}
-		c.closed = closure{}
-	case c.timeouts > 0 && !c.stalled:
-		trip.hold(c.now - c.quietSince)
+		congestion.closed = closure{}
+	case r.timeouts > 0 && !r.vigil.stalled:
+		trip.hold(r.qp.now - r.quietSince)
 	}
+	r.quiet = quiet{}
+	r.vigil = vigil{location: r.vigil.location, askAt: clock.Never}
+	r.requester.unheard, r.out.peerSilent = 0, false
 }
 
 // progress forgets the troubles that an acknowledgement has ended.
-func (c *Conn) progress() {
-	c.measure()
-	if c.awaitsReceiver {
-		c.unpause()
+func (r *recovery) progress() {
+	r.endSilence()
+	if r.awaitsReceiver {
+		r.out.pausedUntil = clock.Never
 	}
-	c.recovery = recovery{retryAt: Never, vigil: vigil{askAt: Never}}
-	c.sendError = nil
+	r.setbacks, r.retryAt = setbacks{}, clock.Never
+	r.requester.starved, r.out.sendError = false, nil
 }
 
 // watch sets the timer for what is in flight.
-func (c *Conn) watch() {
-	if c.acked == c.highest || c.awaitsReceiver {
-		c.retryAt, c.askAt = Never, Never
+func (r *recovery) watch() {
+	req, now := r.requester, r.qp.now
+	if req.acked == req.highest || r.awaitsReceiver {
+		r.retryAt, r.vigil.askAt = clock.Never, clock.Never
 		return
 	}
-	if c.asked <= c.acked && c.next == c.highest && c.pair.Requester().Awaited() {
-		c.resend(c.highest - 1) // something has come to wait for it
+	if !req.expectsAck() && req.next == req.highest && r.queue.Awaited() {
+		req.resend(req.highest - 1) // Something has come to wait for it.
 	}
-	if c.retryAt == Never && c.timeouts == 0 {
-		c.quietSince = c.now
+	if r.retryAt == clock.Never && r.timeouts == 0 {
+		r.quietSince = now
 	}
-	if c.location != Elsewhere && c.askAt == Never {
-		c.askAt = c.now + askEvery
+	if r.vigil.location != Elsewhere && r.vigil.askAt == clock.Never {
+		r.vigil.askAt = now + askEvery
 	}
-	wait := c.retryWait()
-	if c.now+wait < c.retryAt {
-		c.retryAt, c.retryIn = c.now+wait, wait
+	if wait := r.retryWait(); now+wait < r.retryAt {
+		r.retryAt, r.retryIn = now+wait, wait
 	}
 }
 
-func (c *Conn) retryWait() time.Duration {
+func (r *recovery) retryWait() time.Duration {
 	var extra time.Duration
-	if c.asked <= c.acked {
+	if !r.requester.expectsAck() {
 		extra = 4 * ackDelay
 	}
-	wait, left := c.trip.wait(c.timeouts, extra), c.patience()-c.silence
+	wait, left := r.requester.trip.wait(r.timeouts, extra), r.patience()-r.silence
 	switch {
-	case c.timeouts == 0:
-		return min(wait, left/2) // leaves time for a second try
+	case r.timeouts == 0:
+		return min(wait, left/2) // This leaves time for a second try.
 	case left <= 0:
-		return askEvery // only the news of the peer's process is awaited
+		return askEvery // Only the news of the peer's process is awaited.
 	}
 	return max(min(wait, left), leastRetry)
 }
 
 // patience is how long a peer may be silent.
-func (c *Conn) patience() time.Duration {
-	attr := c.pair.Attr()
+func (r *recovery) patience() time.Duration {
+	attr := r.qp.attr
 	if attr.Timeout == 0 {
-		return Never
+		return clock.Never
 	}
-	return max(attr.Timeout.Duration()*time.Duration(attr.Retries+1), leastPatience, c.host.Patience, c.pair.Persistence().Patience)
+	return max(attr.Timeout.Duration()*time.Duration(attr.Retries+1), leastPatience, r.qp.host.Patience, r.qp.pair.Persistence().Patience)
 }
 
-func (c *Conn) timeOut() {
-	if c.fullSince != 0 && c.now-c.fullSince < fullPatience {
-		c.retryAt = Never
+func (r *recovery) expire() {
+	if r.out.pausedUntil <= r.qp.now {
+		r.out.pausedUntil, r.awaitsReceiver = clock.Never, false
+	}
+	if r.vigil.askAt <= r.qp.now {
+		r.askAfterOwner()
+	}
+	if r.retryAt <= r.qp.now {
+		r.timeOut()
+	}
+}
+
+func (r *recovery) askAfterOwner() {
+	r.vigil.note(r.qp.host.Owners.Ask(r.qp.attr.DestQPN), r.qp.now)
+	if r.vigil.stalled {
+		r.silence, r.retries = 0, 0
+	}
+	if r.vigil.hasGone() {
+		r.vigil.askAt, r.retryAt = clock.Never, clock.Never
+		r.queue.Fail(provider.StatusRetryExceeded, fmt.Sprintf("no process on this host has %s: it has died, or has closed its device", r.qp.peerName()))
+	}
+}
+
+func (r *recovery) timeOut() {
+	qp, overdue := r.qp, r.qp.now-r.retryAt
+	r.retryAt = clock.Never
+	if r.out.fullSince != 0 && qp.now-r.out.fullSince < fullPatience {
 		return
 	}
-	if c.stalled { // what was sent lies in the peer's socket, and more would only overflow it
-		c.retryAt, c.retryIn = c.now+mostRetry, 0
+	if r.vigil.stalled { // What was sent lies in the peer's socket, and more would only overflow it.
+		r.retryAt, r.retryIn = qp.now+mostRetry, 0
 		return
 	}
 	// A timer that is very late shows that this process was stopped, not the peer.
-	c.silence += c.retryIn + min(c.now-c.retryAt, firstRetry)
-	c.retryAt = Never
-	if attr := c.pair.Attr(); attr.Timeout != 0 {
-		due := min(int(c.silence/attr.Timeout.Duration()), int(attr.Retries))
-		c.pair.CountMany(queue.CountRetries, int(due-c.retries))
-		c.retries = due
+	r.silence += r.retryIn + min(overdue, firstRetry)
+	if qp.attr.Timeout != 0 {
+		due := min(int(r.silence/qp.attr.Timeout.Duration()), int(qp.attr.Retries))
+		qp.pair.CountMany(queue.CountRetries, due-r.retries)
+		r.retries = due
 	}
-	c.timeouts++
-	if c.silence >= c.patience() && !c.mayBeStalled() {
-		c.pair.NoteTimeout()
-		c.pair.Requester().Fail(provider.StatusRetryExceeded, c.diagnosis())
+	r.timeouts++
+	r.out.peerSilent = r.timeouts > 2
+	if r.silence >= r.patience() && !r.vigil.mayBeStalled() {
+		qp.pair.NoteTimeout()
+		r.queue.Fail(provider.StatusRetryExceeded, r.diagnosis())
 		return
 	}
-	if doubt := c.pair.Persistence().Doubt; doubt != nil {
-		if hush := doubt(c.silence); hush > 0 {
-			c.retryAt, c.retryIn = c.now+hush, hush
+	if doubt := qp.pair.Persistence().Doubt; doubt != nil {
+		if hush := doubt(r.silence); hush > 0 {
+			r.retryAt, r.retryIn = qp.now+hush, hush
 			return
 		}
 	}
-	if c.silence >= c.patience()/4 {
-		c.sound()
-	}
-	switch {
-	case c.timeouts == 1 && !c.starved:
-		// The peer may only be slow. If not, the oldest packet ends its silence after
-		// a NAK, and the newest draws another NAK if there is still a gap.
-		if n := c.resend(c.acked); c.acked+position(n) < c.next {
-			c.resend(c.next - 1)
-		}
-	default:
-		c.closeWindow(c.now - c.quietSince)
-		c.rewind()
-	}
+	r.retry()
 }
 
-// resend sends one packet again, out of turn.
-func (c *Conn) resend(at position) int {
-	// Once a read is repeated from some point, rxe ignores repeats that start before it.
-	for _, f := range c.fetches {
-		if f.first <= at && at < f.end {
-			at = max(f.first, c.acked)
-		}
+// retry sends again after a timeout.
+func (r *recovery) retry() {
+	req := r.requester
+	if r.silence >= r.patience()/4 {
+		r.sound()
 	}
-	seq := c.pair.Requester().Completed()
-	for c.span(seq).end <= at {
-		seq++
+	if r.timeouts > 1 || req.starved {
+		req.congestion.close(req.inFlight(), r.qp.now-r.quietSince)
+		req.rewind()
+		return
 	}
-	if c.pair.Requester().Refused(seq) {
-		return 0
+	// The peer may only be slow. If not, the oldest packet ends its silence after
+	// a NAK, and the newest draws another NAK if there is still a gap.
+	n := req.resend(req.acked)
+	if req.acked+position(n) < req.next {
+		req.resend(req.next - 1)
 	}
-	return c.emit(seq, at, true)
-}
-
-// rewind goes back to the oldest packet that is not acknowledged.
-func (c *Conn) rewind() {
-	c.next, c.seq, c.asked = c.acked, c.pair.Requester().Completed(), c.acked
 }
 
 // lose answers the news that the oldest packet, or its response, was lost.
 // If the same packet is lost again and again, the timer sets the pace.
-func (c *Conn) lose() {
-	c.closed, c.trip.held = closure{}, 0 // the timeouts may well have been losses too
-	c.losses++
-	if c.losses <= fastRetries {
-		c.cut(c.oneBurst())
-		c.fitToLosses()
-		c.rewind()
+func (r *recovery) lose() {
+	req := r.requester
+	req.congestion.closed, req.trip.held = closure{}, 0 // The timeouts may well have been losses too.
+	r.losses++
+	if r.losses <= fastRetries {
+		req.congestion.heedLoss(req.inFlight())
+		req.rewind()
 	}
 }
 
 // notReady answers an RNR NAK for the oldest packet.
-func (c *Conn) notReady(timer provider.RNRTimer) {
-	attr := c.pair.Attr()
-	if c.awaitsReceiver {
-		return // for a duplicate
+func (r *recovery) notReady(timer provider.RNRTimer) {
+	if r.awaitsReceiver {
+		return // The NAK is for a duplicate.
 	}
-	wait := timer.Duration()
-	if c.rnrTries++; attr.RNRRetries == provider.RNRForever {
-		wait = max(wait, min(c.rnrWaited/8, mostRNRWait))
-	} else if c.rnrTries > int(attr.RNRRetries) {
-		c.pair.Requester().Fail(provider.StatusRNRRetryExceeded, queue.NoReceiveCause(attr.DestQPN, c.path.dest))
+	attr, wait := r.qp.attr, timer.Duration()
+	r.rnrTries++
+	if attr.RNRRetries == provider.RNRForever {
+		wait = max(wait, min(r.rnrWaited/8, mostRNRWait))
+	} else if r.rnrTries > int(attr.RNRRetries) {
+		r.queue.Fail(provider.StatusRNRRetryExceeded, queue.NoReceiveCause(attr.DestQPN, r.qp.path.dest))
 		return
 	}
-	c.rnrWaited += max(wait, time.Millisecond)
-	// The peer is alive, so its silence starts anew.
-	c.measure()
-	c.timeouts = 0
-	c.silence, c.retries = 0, 0
-	c.clues, c.vigil = clues{}, vigil{askAt: Never}
-	c.starved, c.awaitsReceiver = true, true
-	c.rewind()
-	c.pause(wait)
+	r.rnrWaited += max(wait, time.Millisecond)
+	r.endSilence()
+	r.requester.starved, r.awaitsReceiver = true, true
+	r.requester.rewind()
+	r.out.pause(wait)
 }

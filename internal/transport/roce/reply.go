@@ -1,124 +1,126 @@
 package roce
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/wire/ib"
 )
 
-// Responses go out in turns. Nothing acknowledges them, so the only sign that they
-// come too fast is a duplicate of a request, after which they are paced.
+// Responses go out in turns, of so many packets. Nothing acknowledges them, so the only sign that
+// they come too fast is a duplicate of a request, after which they are paced.
 const (
-	replyTurn  = 256 // packets
+	replyTurn  = 256
 	pacedTurn  = readPackets
 	replyPause = time.Millisecond
 )
 
-// replies holds the responses to reads and atomics that are yet to be sent, in order.
-type replies struct {
-	pending []reply
-	replyAt Instant // of the next turn
-	pacing  bool
-}
-
+// reply is the response to a read or an atomic. Its packets from psn to just before end are yet to be sent.
 type reply struct {
-	psn, end          ib.PSN // of its next packet, and after its last
+	psn, end          ib.PSN
 	atomic, duplicate bool
 	original          uint64
 	source            provider.SGE
-	sent              int // bytes
+	offset            int
 }
 
-func (c *Conn) readReply(a *arrival) reply {
-	return reply{psn: a.PSN, end: a.PSN.Add(c.packets(int(a.Length))), source: a.target()}
+// result is the outcome of an atomic.
+type result struct {
+	psn      ib.PSN
+	original uint64
 }
 
-func atomicReply(r result) reply {
+func (r result) reply() reply {
 	return reply{psn: r.psn, end: r.psn.Add(1), atomic: true, original: r.original}
 }
 
-func (c *Conn) replying() bool { return len(c.pending) > 0 }
+// newReply returns the response to a read, or to the atomic that has just run, whose result it keeps.
+func (r *responder) newReply(a *arrival) reply {
+	if a.Opcode == ib.ReadRequest {
+		return reply{psn: a.PSN, end: a.PSN.Add(r.qp.packets(int(a.Length))), source: a.target()}
+	}
+	if r.atomics == nil {
+		r.atomics = make([]result, mostFetches)
+	}
+	kept := result{a.PSN, binary.NativeEndian.Uint64(r.original[:])}
+	r.atomics[r.atomicCount%mostFetches] = kept
+	r.atomicCount++
+	return kept.reply()
+}
+
+func (r *responder) replying() bool { return len(r.pending) > 0 }
 
 // enqueue adds a response, which goes at once if it is the only one.
-func (c *Conn) enqueue(r reply, duplicate bool) {
-	if r.duplicate = duplicate; duplicate && c.replying() {
-		if r.psn.Since(c.pending[0].psn) < 0 {
-			c.pending = c.pending[:0] // the requester has gone back, and will ask for these again
-		} else if r.psn.Since(c.pending[len(c.pending)-1].end) < 0 || len(c.pending) == mostFetches {
+func (r *responder) enqueue(next reply, duplicate bool) {
+	if duplicate && r.replying() {
+		if next.psn.Since(r.pending[0].psn) < 0 {
+			r.pending = r.pending[:0] // The requester has gone back, and will ask for these again.
+		} else if next.psn.Since(r.pending[len(r.pending)-1].end) < 0 || len(r.pending) == mostFetches {
 			return
 		}
 	}
-	if c.pending = append(c.pending, r); len(c.pending) == 1 {
-		c.pacing = duplicate
-		c.sendReplies()
+	next.duplicate = duplicate
+	r.pending = append(r.pending, next)
+	if len(r.pending) == 1 {
+		r.pacing = duplicate
+		r.sendReplies()
 	}
 }
 
-func (c *Conn) dropReplies() { c.pending, c.replyAt = c.pending[:0], Never }
-
 // sendReplies takes one turn.
-func (c *Conn) sendReplies() {
+func (r *responder) sendReplies() {
 	turn, gap := replyTurn, time.Duration(0)
-	if c.pacing {
+	if r.pacing {
 		turn, gap = pacedTurn, replyPause
 	}
-	for ; turn > 0 && c.replying(); turn-- {
-		r := &c.pending[0]
-		switch written, verdict := c.putReply(r); {
-		case verdict != queue.Done && r.duplicate: // the read may be complete, and its region rightly closed
-			c.pending = slices.Delete(c.pending, 0, 1)
+	for ; turn > 0 && r.replying(); turn-- {
+		oldest := &r.pending[0]
+		written, verdict := r.putReply(oldest)
+		switch {
+		case verdict != queue.Done && oldest.duplicate: // The read may be complete, and its region rightly closed.
+			r.pending = slices.Delete(r.pending, 0, 1)
 		case verdict != queue.Done:
-			c.expected, c.nak = r.psn, syndromeOf(c.pair.Responder().Reject(verdict))
-			c.dropReplies()
+			r.expected = oldest.psn
+			r.fail(r.queue.Reject(verdict))
 		case !written:
-			turn, gap = 0, c.fullWait()
-		case r.psn == r.end:
-			c.pending = slices.Delete(c.pending, 0, 1)
+			turn, gap = 0, r.out.fullWait()
+		case oldest.psn == oldest.end:
+			r.pending = slices.Delete(r.pending, 0, 1)
 		}
 	}
-	if c.replyAt = Never; c.replying() {
-		c.replyAt = c.now + gap
+	r.replyAt = clock.Never
+	if r.replying() {
+		r.replyAt = r.qp.now + gap
 	}
 }
 
 // putReply writes a response's next packet.
-func (c *Conn) putReply(r *reply) (written bool, verdict queue.Verdict) {
-	left := int(r.source.Length) - r.sent
-	size := min(left, c.mtu)
-	p := c.response(replyOpcode(r.sent == 0, size == left), r.psn)
-	if r.atomic {
-		p.Opcode, p.Original = ib.AtomicAck, r.original
+func (r *responder) putReply(next *reply) (written bool, verdict queue.Verdict) {
+	left := int(next.source.Length) - next.offset
+	size := min(left, r.qp.mtu)
+	p := r.response(readOpcodes.at(next.offset == 0, size == left), next.psn)
+	if next.atomic {
+		p.Opcode, p.Original = ib.AtomicAck, next.original
 	}
-	packet, _ := c.begin(&c.path, &p, size)
+	packet, _ := r.out.begin(&r.qp.path, &p, size)
 	switch {
 	case packet == nil:
 		return false, queue.Done
 	case size == 0:
-		c.commit(packet)
+		r.out.commit(packet)
 	default:
-		verdict = c.pair.Responder().Fetch(r.source, r.sent, size, func(data []byte) {
-			c.burst.SealCopy(packet, p.Opcode.HeaderSize(), data, ib.ID(c.burst.packets))
+		verdict = r.queue.Fetch(next.source, next.offset, size, func(data []byte) {
+			r.out.burst.SealCopy(packet, p.Opcode.HeaderSize(), data, ib.ID(r.out.burst.packets))
 		})
 		if verdict != queue.Done {
 			return false, verdict
 		}
-		c.keep(packet)
+		r.out.keep(packet)
 	}
-	r.sent, r.psn = r.sent+size, r.psn.Add(1)
+	next.offset, next.psn = next.offset+size, next.psn.Add(1)
 	return true, queue.Done
-}
-
-func replyOpcode(first, last bool) ib.Opcode {
-	switch {
-	case first && last:
-		return ib.ReadOnly
-	case first:
-		return ib.ReadFirst
-	case last:
-		return ib.ReadLast
-	}
-	return ib.ReadMiddle
 }

@@ -2,8 +2,10 @@ package roce
 
 import (
 	"math/bits"
+	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/wire/ib"
@@ -15,219 +17,186 @@ type position int64
 // span is the positions from first to just before end.
 type span struct{ first, end position }
 
-// requester is the side of a Conn that sends requests. In order:
-// acked <= next <= highest <= assigned.
+// requester gives each request its PSNs, and sends their packets as cwnd allows. It keeps no copy of
+// a packet: after a loss it goes back, and emit.go builds it anew. It holds that
+//
+//	acked <= next <= highest <= assigned
 type requester struct {
-	spans []span // of the requests that have started, by their queue.Seq
+	qp    *qpContext
+	queue *queue.Requester
+	out   *output
+	spans []span // Each request that has started has one, by its queue.Seq.
 
-	acked    position  // the first that is not acknowledged
-	next     position  // the one to send now; it goes back after a loss
-	seq      queue.Seq // the request that holds next
-	highest  position  // the first that was never sent
-	assigned position  // the first that no request has
+	acked    position  // This is the first that is not acknowledged.
+	next     position  // This is the one to send now.
+	seq      queue.Seq // This request holds next.
+	highest  position  // This is the first that was never sent.
+	assigned position  // This is the first that no request has.
 
-	fetches  []span   // the read and atomic packets that await their responses
-	asked    position // after the last packet that asked for an acknowledgement
-	lastSent Instant
+	fetches  []span   // These reads and atomics await their responses.
+	asked    position // This follows the last packet that asked for an acknowledgement.
+	lastSent clock.Instant
+	unheard  int  // So many packets were sent since the last answer.
+	starved  bool // The oldest packet has had an RNR NAK.
 
-	trip     roundTrip
-	location Location // of the peer
-	recovery
+	congestion congestion
+	trip       roundTrip
 }
 
-const (
-	// A read is cut into requests of at most so much, since nothing else keeps a
-	// responder from overflowing the requester's socket.
-	readBytes   = 64 << 10
-	readPackets = 64
-	// denseTime is the gap between posts below which unsignalled requests do not ask
-	// for acknowledgements. Sending one takes as long as sending the reply that the
-	// program waits for.
-	denseTime = 200 * time.Microsecond
-)
+// denseTime is the gap between posts below which unsignalled requests do not ask
+// for acknowledgements. Sending one takes as long as sending the reply that the
+// program waits for.
+const denseTime = 200 * time.Microsecond
 
-func (c *Conn) psn(p position) ib.PSN { return ib.PSN(c.pair.Attr().SendPSN).Add(int(p)) }
+func (r *requester) psn(p position) ib.PSN { return ib.PSN(r.qp.attr.SendPSN).Add(int(p)) }
 
-func (c *Conn) span(seq queue.Seq) *span { return &c.spans[int(seq)&(len(c.spans)-1)] }
+func (r *requester) span(seq queue.Seq) *span { return &r.spans[int(seq)&(len(r.spans)-1)] }
 
-func (c *Conn) packets(bytes int) int { return max(1, (bytes+c.mtu-1)/c.mtu) }
+func (r *requester) inFlight() span { return span{r.acked, r.highest} }
 
-// sendRequests sends RC and UC packets while the window has room.
-func (c *Conn) sendRequests() {
-	pair := c.pair
-	if state := pair.Attr().State; state != provider.StateRTS && state != provider.StateSQD {
-		return
+// expectsAck reports whether a packet in flight has asked for an acknowledgement.
+func (r *requester) expectsAck() bool { return r.asked > r.acked }
+
+// send sends RC and UC packets while cwnd has room.
+func (r *requester) send() {
+	if r.queue.Completed().After(r.seq) { // Requests were flushed in SQE, or were local.
+		r.acked, r.highest = r.assigned, r.assigned
+		r.seq, r.next = r.queue.Completed(), r.assigned
 	}
-	if pair.Requester().Completed().After(c.seq) { // flushed in SQE, or local
-		c.seq, c.next, c.acked, c.highest = pair.Requester().Completed(), c.assigned, c.assigned, c.assigned
-	}
-	dense, from := c.now-c.lastSent < denseTime, c.next
-	for budget := turnBytes / c.mtu; !c.paused() && (c.room() > 0 || c.topsUp()) && c.current(); budget-- {
-		if budget <= 0 && !c.topsUp() {
-			c.pause(0)
+	dense, from := r.qp.now-r.lastSent < denseTime, r.next
+	for budget := turnBytes / r.qp.mtu; r.maySend() && r.current(); budget-- {
+		if budget <= 0 && !r.fillsBurst() {
+			r.out.pause(0)
 			break
 		}
-		n := c.emit(c.seq, c.next, c.wantsAck(dense))
+		n := r.emit(r.seq, r.next, r.wantsAck(dense))
 		if n == 0 {
 			break
 		}
-		if c.next += position(n); c.next == c.span(c.seq).end {
-			c.seq++
+		r.next += position(n)
+		if r.next == r.span(r.seq).end {
+			r.seq++
 		}
-		if c.service == ib.UC {
-			c.acked = c.next
-			pair.Requester().Complete(c.seq)
-			c.pace()
+		if r.qp.service == ib.UC {
+			r.acked = r.next
+			r.queue.Complete(r.seq)
+			r.congestion.pace(r.out)
 		}
 	}
-	if c.next != from {
-		c.lastSent = c.now
-	}
-	if c.service == ib.RC {
-		c.watch()
+	if r.next != from {
+		r.lastSent = r.qp.now
 	}
 }
 
-func (c *Conn) room() int {
-	if c.starved {
-		return 1 - int(c.next-c.acked) // all behind it would be dropped too
+func (r *requester) maySend() bool { return !r.out.paused() && (r.room() > 0 || r.fillsBurst()) }
+
+func (r *requester) room() int {
+	if r.starved {
+		return 1 - int(r.next-r.acked) // All behind the oldest packet would be dropped too.
 	}
-	return c.window - int(c.next-c.acked)
+	return r.congestion.cwnd - int(r.next-r.acked)
 }
 
-// topsUp reports whether a wide window should be overdrawn to fill the burst, since
+// fillsBurst reports whether a wide cwnd should be overdrawn to fill the burst, since
 // a system call costs as much as half a burst's bytes.
-func (c *Conn) topsUp() bool {
-	b := c.burst
-	return b != nil && b.packets > 0 && b.takes(b.Segment) && c.room() > -c.window/4 && c.window > firstWindow && !c.starved
+func (r *requester) fillsBurst() bool {
+	b, cwnd := r.out.burst, r.congestion.cwnd
+	partlyFull := b != nil && b.packets > 0 && b.takes(b.Segment)
+	mayOverdraw := cwnd > firstCwnd && !r.starved && r.room() > -cwnd/4
+	return partlyFull && mayOverdraw
 }
 
-// current reports whether there is a request at c.seq, starting one if need be.
-func (c *Conn) current() bool {
-	pair := c.pair
-	if c.seq != pair.Requester().Transmitted() {
-		return !pair.Requester().Refused(c.seq)
+// current reports whether there is a request at seq, starting one if need be.
+func (r *requester) current() bool {
+	if r.seq != r.queue.Transmitted() {
+		return !r.queue.Refused(r.seq)
 	}
-	w := pair.Requester().Next()
-	if c.seq = pair.Requester().Transmitted(); w == nil {
+	w := r.queue.Next()
+	r.seq = r.queue.Transmitted()
+	if w == nil {
 		return false
 	}
-	if c.spans == nil {
-		c.spans = make([]span, 1<<bits.Len(uint(pair.Requester().Depth()-1)))
+	if r.spans == nil {
+		r.spans = make([]span, 1<<bits.Len(uint(r.queue.Depth()-1)))
 	}
-	*c.span(c.seq) = span{c.assigned, c.assigned + position(c.packets(w.Length))}
-	c.assigned = c.span(c.seq).end
-	pair.Requester().Sent(w)
+	*r.span(r.seq) = span{r.assigned, r.assigned + position(r.qp.packets(w.Length))}
+	r.assigned = r.span(r.seq).end
+	r.queue.Sent(w)
 	return true
 }
 
-// wantsAck reports whether the packet at c.next should ask for an acknowledgement.
-func (c *Conn) wantsAck(dense bool) bool {
-	if c.service != ib.RC {
+// wantsAck reports whether the packet at next should ask for an acknowledgement.
+func (r *requester) wantsAck(dense bool) bool {
+	unasked := int(r.next + 1 - max(r.asked, r.acked))
+	switch {
+	case r.qp.service != ib.RC:
 		return false
-	}
-	unasked := int(c.next + 1 - max(c.asked, c.acked))
-	// Asking whenever the window fills would bring ever smaller bursts.
-	if c.room() == 1 && c.asked <= c.acked || unasked >= c.window/2 {
+	case r.room() == 1 && !r.expectsAck(), unasked >= r.congestion.cwnd/2:
+		return true // Asking whenever cwnd fills would bring ever smaller bursts.
+	case r.next+1 < r.span(r.seq).end:
+		return false
+	case !dense, r.next < r.highest, 2*unasked >= r.queue.Depth():
 		return true
 	}
-	if c.next+1 < c.span(c.seq).end {
-		return false
-	}
-	return !dense || c.next < c.highest || 2*unasked >= c.pair.Requester().Depth() || c.pair.Requester().Request(c.seq).Flags&provider.SendSignaled != 0
+	return r.queue.Request(r.seq).Flags&provider.SendSignaled != 0
 }
 
-// emit writes the packet at a position of a request, and returns how many positions
-// it takes, or zero if it cannot go now.
-func (c *Conn) emit(seq queue.Seq, at position, ackReq bool) int {
-	w, s := c.pair.Requester().Request(seq), c.span(seq)
-	offset := int(at-s.first) * c.mtu
-	p := ib.Packet{
-		DestQPN: uint32(c.pair.Attr().DestQPN), PSN: c.psn(at), AckReq: ackReq,
-		Addr: w.Addr, Key: uint32(w.RKey), Length: uint32(w.Length), Imm: w.Imm,
+func (r *requester) noteSent(sent span, ackReq bool) {
+	r.unheard++
+	if ackReq {
+		r.asked = max(r.asked, sent.end)
 	}
-	n := 1
-	if w.Op.Fetches() {
-		n = c.emitFetch(&p, w, at, offset)
-	} else {
-		last := at+1 == s.end
-		p.Opcode = dataOpcode(w.Op, offset == 0, last).In(c.service)
-		p.Solicited = last && w.Flags&provider.SendSolicited != 0 && w.Op != provider.OpWrite
-		if !c.emitData(&c.path, &p, seq, offset, min(w.Length-offset, c.mtu)) {
-			n = 0
+	if sent.first < r.highest {
+		r.qp.count(queue.CountRetransmits)
+		r.trip.timed = 0 // An acknowledgement could be for either copy.
+	} else if ackReq && r.trip.timed == 0 {
+		r.trip.timed, r.trip.timedAt = sent.end, r.qp.now
+	}
+	r.highest = max(r.highest, sent.end)
+}
+
+// holder returns the request that has a position, or else the next that will start.
+func (r *requester) holder(at position) queue.Seq {
+	seq := r.queue.Completed()
+	for seq != r.queue.Transmitted() && r.span(seq).end <= at {
+		seq++
+	}
+	return seq
+}
+
+// retire takes the packets before a position as acknowledged, and returns the first request that
+// is not.
+func (r *requester) retire(to position) queue.Seq {
+	r.congestion.grow(int(to - r.acked))
+	r.acked = to
+	if len(r.fetches) > 0 && r.fetches[0].end <= to {
+		r.fetches = slices.Delete(r.fetches, 0, 1)
+	}
+	seq := r.holder(to)
+	if r.next < to {
+		r.next, r.seq = to, seq
+		r.congestion.reopen() // The first copies got through.
+	}
+	return seq
+}
+
+// resend sends one packet again, out of turn, and returns what emit does.
+func (r *requester) resend(at position) int {
+	// Once a read is repeated from some point, rxe ignores repeats that start before it.
+	for _, f := range r.fetches {
+		if f.first <= at && at < f.end {
+			at = max(f.first, r.acked)
 		}
 	}
-	if n > 0 {
-		c.noteSent(at, at+position(n), p.AckReq)
-	}
-	return n
-}
-
-func dataOpcode(op provider.Opcode, first, last bool) ib.Opcode {
-	opcode := ib.SendMiddle
-	switch {
-	case op == provider.OpSendInv && first && last:
-		opcode = ib.SendOnlyInv
-	case op == provider.OpSendInv && last:
-		opcode = ib.SendLastInv
-	case first && last:
-		opcode = ib.SendOnly
-	case first:
-		opcode = ib.SendFirst
-	case last:
-		opcode = ib.SendLast
-	}
-	if last && op.HasImm() {
-		opcode++
-	}
-	if !op.IsSend() {
-		opcode += ib.WriteFirst - ib.SendFirst
-	}
-	return opcode
-}
-
-// emitData writes a packet with some of a request's data, and reports whether it could.
-func (c *Conn) emitData(to *path, p *ib.Packet, seq queue.Seq, offset, size int) bool {
-	packet, room := c.begin(to, p, size)
-	if packet == nil {
-		return false
-	}
-	if size >= fusedSize {
-		if region, data := c.pair.Requester().Contiguous(seq, offset, size); region != nil && c.fuse(packet, p.Opcode.HeaderSize(), region, data) {
-			return true
-		}
-	}
-	if !c.pair.Requester().Gather(seq, offset, room) {
-		return false
-	}
-	c.commit(packet)
-	return true
-}
-
-// emitFetch writes an atomic, or a read of the rest of the piece that holds a
-// position. The pieces are fixed, since a responder may refuse a duplicate that
-// is not within one read that it has seen.
-func (c *Conn) emitFetch(p *ib.Packet, w *provider.SendWR, at position, offset int) int {
-	fresh := at >= c.highest
-	if fresh && len(c.fetches) >= int(c.pair.Attr().MaxReadsOut) {
+	seq := r.holder(at)
+	if r.queue.Refused(seq) {
 		return 0
 	}
-	n := 1
-	switch p.AckReq = true; w.Op {
-	case provider.OpCompareSwap:
-		p.Opcode, p.Swap, p.Compare = ib.CompareSwap, w.Swap, w.CompareAdd
-	case provider.OpFetchAdd:
-		p.Opcode, p.Swap = ib.FetchAdd, w.CompareAdd
-	default:
-		piece := min(readBytes, readPackets*c.mtu)
-		length := min(w.Length-offset, piece-offset%piece)
-		p.Opcode, p.Addr, p.Length, n = ib.ReadRequest, w.Addr+uint64(offset), uint32(length), c.packets(length)
-	}
-	if !c.put(&c.path, p) {
-		return 0
-	}
-	if fresh {
-		c.fetches = append(c.fetches, span{at, at + position(n)})
-	}
-	return n
+	return r.emit(seq, at, true)
+}
+
+// rewind goes back to the oldest packet that is not acknowledged.
+func (r *requester) rewind() {
+	r.next, r.asked = r.acked, r.acked
+	r.seq = r.queue.Completed()
 }

@@ -1,10 +1,10 @@
 package roce
 
 import (
-	"encoding/binary"
 	"fmt"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
@@ -19,214 +19,214 @@ const (
 	mostFetches = 128
 )
 
-// responder is the side of a Conn that takes requests.
+// responder carries out an RC peer's requests, each once and in order, and answers them. A packet
+// passes these checks, in order:
+//
+//	endpoint.take    its format, its invariant CRC and its P_Key
+//	Conn.receive     the QP's state, its source, and its service
+//	checkPSN         that it is neither a duplicate nor beyond a gap
+//	checkRoom        that a response to it could wait
+//	checkFormat      its opcode, its message's length, and the MTU
+//	queue.Responder  the sequence of opcodes, rights, a receive, lengths and keys
 type responder struct {
+	qp    *qpContext
+	queue *queue.Responder
+	out   *output
+
 	expected ib.PSN
-	messages uint32 // the MSN
+	msn      uint32
 
 	ackDue bool
-	ackAt  Instant     // when an acknowledgement becomes due
-	nak    ib.Syndrome // due, if not zero; it names expected
+	ackAt  clock.Instant // An acknowledgement becomes due then.
+	nak    ib.Syndrome   // Unless it is zero, this NAK is due for expected.
 	// After a NAK the responder is silent until expected comes. furthest is the last
 	// packet that it has dropped since.
 	silent   bool
 	furthest ib.PSN
-	refused  bool // expected has had an RNR NAK
+	refused  bool // The packet at expected has had an RNR NAK.
 
-	original    [mem.WordSize]byte // takes the result of the atomic in progress
-	atomics     []result           // a ring
+	original    [mem.WordSize]byte // This takes the result of the atomic in progress.
+	atomics     []result           // This ring keeps the latest results, for duplicates.
 	atomicCount int
-	replies
+
+	pending []reply       // These responses are yet to be sent, in order.
+	replyAt clock.Instant // Their next turn is then.
+	pacing  bool
 }
 
-// result is the outcome of an atomic.
-type result struct {
-	psn      ib.PSN
-	original uint64
+func (r *responder) receive(a *arrival) {
+	if !r.checkPSN(a) || !r.checkRoom(a) {
+		return
+	}
+	plainSend := a.Opcode == ib.SendOnly && !a.Solicited && len(a.Payload) <= r.qp.mtu
+	if plainSend && r.queue.RespondShort(a.Payload, 0, 0) {
+		r.accept(a)
+	} else if verdict := r.checkFormat(a); verdict != queue.Done {
+		r.refuse(a, r.queue.Reject(verdict))
+	} else {
+		r.carryOut(a)
+	}
 }
 
-func (c *Conn) receiveRequest(a *arrival) {
-	switch ahead := a.PSN.Since(c.expected); {
-	case ahead < 0:
-		c.receiveDuplicate(a)
-	case ahead > 0:
+// checkPSN reports whether a packet is the expected one, and deals with any other.
+func (r *responder) checkPSN(a *arrival) bool {
+	ahead := a.PSN.Since(r.expected)
+	if ahead < 0 {
+		r.receiveDuplicate(a)
+	} else if ahead > 0 {
 		// If the PSNs go back, the requester has gone back, and lost the packet again.
-		if !c.silent || !c.refused && a.PSN.Since(c.furthest) < 0 {
-			c.nak = ib.NAKSequence
+		if !r.silent || !r.refused && a.PSN.Since(r.furthest) < 0 {
+			r.nak = ib.NAKSequence
 		}
-		c.silent, c.furthest = true, a.PSN
-		c.dropf(a, queue.DropSequence, func() string {
-			return fmt.Sprintf("the QP expects PSN %#x: earlier packets were lost, or the first PSN is wrong", uint32(c.expected))
+		r.silent, r.furthest = true, a.PSN
+		r.qp.dropf(a, queue.DropSequence, func() string {
+			return fmt.Sprintf("the QP expects PSN %#x: earlier packets were lost, or the first PSN is wrong", uint32(r.expected))
 		})
-	case len(c.pending) == mostFetches:
-		c.nak, c.silent, c.furthest = ib.NAKSequence, true, a.PSN
-		c.drop(a, queue.DropSequence, "more reads and atomics are in flight than any QP allows")
-	default:
-		c.carryOut(a)
 	}
+	return ahead == 0
 }
 
-func (c *Conn) carryOut(a *arrival) {
-	if a.Opcode == ib.SendOnly && !a.Solicited && len(a.Payload) <= c.mtu && c.pair.Responder().RespondShort(a.Payload, 0, 0) {
-		c.accept(true)
-		c.owe(a)
-		return
+// checkRoom has a packet sent again later, if too many responses wait.
+func (r *responder) checkRoom(a *arrival) bool {
+	if len(r.pending) < mostFetches {
+		return true
 	}
-	var k queue.Packet
-	translate(&k, a, &c.original)
-	verdict := c.screen(a)
+	r.nak = ib.NAKSequence
+	r.silent, r.furthest = true, a.PSN
+	r.qp.drop(a, queue.DropSequence, "more reads and atomics are in flight than any QP allows")
+	return false
+}
+
+// checkFormat applies the rules that only the wire has.
+func (r *responder) checkFormat(a *arrival) queue.Verdict {
 	switch {
-	case verdict != queue.Done:
-	case k.Op == provider.OpRead:
-		verdict = c.pair.Responder().AdmitRead(k.Target)
-	default:
-		verdict = c.pair.Responder().Respond(&k)
-	}
-	if verdict != queue.Done {
-		c.refuse(a, verdict)
-		return
-	}
-	c.accept(k.Last)
-	switch {
-	case k.Op == provider.OpRead:
-		c.expected = a.PSN.Add(c.packets(int(a.Length)))
-		c.ackDue, c.ackAt = false, Never // the response says as much
-		c.enqueue(c.readReply(a), false)
-	case k.Op.IsAtomic():
-		if c.atomics == nil {
-			c.atomics = make([]result, mostFetches)
-		}
-		r := &c.atomics[c.atomicCount%mostFetches]
-		*r = result{a.PSN, binary.NativeEndian.Uint64(c.original[:])}
-		c.atomicCount++
-		c.ackDue, c.ackAt = false, Never
-		c.enqueue(atomicReply(*r), false)
-	default:
-		c.owe(a)
-	}
-}
-
-func (c *Conn) accept(last bool) {
-	c.silent, c.refused, c.nak, c.expected = false, false, 0, c.expected.Add(1)
-	if last {
-		c.messages++
-	}
-}
-
-func (c *Conn) owe(a *arrival) {
-	c.ackDue, c.ackAt = c.ackDue || a.AckReq, min(c.ackAt, c.now+ackDelay)
-}
-
-func (a *arrival) target() provider.SGE {
-	return provider.SGE{Addr: a.Addr, Length: a.Length, Key: provider.Key(a.Key)}
-}
-
-// translate fills k from a request. word takes an atomic's result.
-func translate(k *queue.Packet, a *arrival, word *[mem.WordSize]byte) {
-	k.Op, k.First, k.Last, k.Solicited = provider.OpSend, a.Opcode.Is(ib.First), a.Opcode.Is(ib.Last), a.Solicited
-	k.Imm, k.Data, k.Target = a.Imm, a.Payload, a.target()
-	switch op := a.Opcode.Operation(); {
-	case op == ib.CompareSwap:
-		k.Op, k.CompareAdd, k.Swap, k.Data, k.Target.Length = provider.OpCompareSwap, a.Compare, a.Swap, word[:], mem.WordSize
-	case op == ib.FetchAdd:
-		k.Op, k.CompareAdd, k.Data, k.Target.Length = provider.OpFetchAdd, a.Swap, word[:], mem.WordSize
-	case op == ib.ReadRequest:
-		k.Op = provider.OpRead
-	case a.Opcode.Is(ib.HasIETH):
-		k.Op = provider.OpSendInv
-	case op >= ib.WriteFirst && a.Opcode.Is(ib.HasImm):
-		k.Op = provider.OpWriteImm
-	case op >= ib.WriteFirst:
-		k.Op = provider.OpWrite
-	case a.Opcode.Is(ib.HasImm):
-		k.Op = provider.OpSendImm
-	}
-}
-
-// screen rejects a request that the wire's own rules forbid.
-func (c *Conn) screen(a *arrival) queue.Verdict {
-	switch {
-	case !a.known || a.Opcode.Is(ib.HasRETH) && a.Length > provider.MaxMessage:
-		return c.pair.Responder().Reject(queue.BadRequest)
-	case !c.fitsMTU(a):
-		return c.pair.Responder().Reject(queue.WrongMTU)
+	case !a.known, a.Opcode.Is(ib.HasRETH) && a.Length > provider.MaxMessage:
+		return queue.BadRequest
+	case !r.qp.fitsMTU(a):
+		return queue.WrongMTU
 	}
 	return queue.Done
 }
 
-func (c *Conn) fitsMTU(a *arrival) bool {
-	return len(a.Payload) == c.mtu || len(a.Payload) < c.mtu && a.Opcode.Is(ib.Last)
-}
-
-func (c *Conn) refuse(a *arrival, verdict queue.Verdict) {
-	if verdict == queue.NoReceive {
-		if !c.refused {
-			c.pair.Count(queue.CountRNRWaits)
-		}
-		c.nak, c.silent, c.refused = ib.KindRNR|ib.Syndrome(c.pair.Attr().RNRTimer), true, true
-		c.host.explain(a, queue.CountRNRWaits, "no receive is posted")
+func (r *responder) carryOut(a *arrival) {
+	var k queue.Packet
+	a.translate(&k, &r.original)
+	var verdict queue.Verdict
+	if k.Op == provider.OpRead {
+		verdict = r.queue.AdmitRead(k.Target)
+	} else {
+		verdict = r.queue.Respond(&k)
+	}
+	if verdict != queue.Done {
+		r.refuse(a, verdict)
 		return
 	}
-	c.nak = syndromeOf(verdict)
-	c.dropReplies() // the pair is in ERROR, and has no more turns
-	c.dropf(a, queue.DropBadRequest, func() string { return verdict.String() + "; the QP has sent a NAK, and is in the error state" })
+	r.accept(a)
+	if k.Op.Fetches() {
+		response := r.newReply(a)
+		r.expected = response.end
+		r.ackDue, r.ackAt = false, clock.Never // The response says as much.
+		r.enqueue(response, false)
+	}
 }
 
-func syndromeOf(v queue.Verdict) ib.Syndrome {
-	switch v.Status() {
-	case provider.StatusRemoteAccess:
-		return ib.NAKAccess
-	case provider.StatusRemoteOperation:
-		return ib.NAKOperation
+// accept moves past a packet that has been carried out, and owes the peer an acknowledgement.
+func (r *responder) accept(a *arrival) {
+	r.silent, r.refused = false, false
+	r.nak, r.expected = 0, r.expected.Add(1)
+	r.ackDue, r.ackAt = r.ackDue || a.AckReq, min(r.ackAt, r.qp.now+ackDelay)
+	if a.Opcode.Is(ib.Last) {
+		r.msn++
 	}
-	return ib.NAKInvalid
+}
+
+func (r *responder) refuse(a *arrival, verdict queue.Verdict) {
+	if verdict == queue.NoReceive {
+		if !r.refused {
+			r.qp.count(queue.CountRNRWaits)
+		}
+		r.nak = ib.KindRNR | ib.Syndrome(r.qp.attr.RNRTimer)
+		r.silent, r.refused = true, true
+		r.qp.host.explain(a, queue.CountRNRWaits, "no receive is posted")
+		return
+	}
+	r.fail(verdict)
+	r.qp.dropf(a, queue.DropBadRequest, func() string { return verdict.String() + "; the QP has sent a NAK, and is in the error state" })
+}
+
+// fail makes the NAK for a rejection due. The pair is in ERROR, so its responses get no more turns.
+func (r *responder) fail(verdict queue.Verdict) {
+	r.pending, r.replyAt = r.pending[:0], clock.Never
+	switch verdict.Status() {
+	case provider.StatusRemoteAccess:
+		r.nak = ib.NAKAccess
+	case provider.StatusRemoteOperation:
+		r.nak = ib.NAKOperation
+	default:
+		r.nak = ib.NAKInvalid
+	}
 }
 
 // receiveDuplicate answers a request again, without carrying it out again. A read
 // has no effect, so it is read anew.
-func (c *Conn) receiveDuplicate(a *arrival) {
-	if a.isProbe() {
-		c.ackDue = true
-		return
+func (r *responder) receiveDuplicate(a *arrival) {
+	if !a.isProbe() {
+		r.qp.dropf(a, queue.DropDuplicate, func() string { return fmt.Sprintf("the QP has had this PSN, and expects %#x", uint32(r.expected)) })
 	}
-	c.dropf(a, queue.DropDuplicate, func() string { return fmt.Sprintf("the QP has had this PSN, and expects %#x", uint32(c.expected)) })
 	switch {
 	case !a.known:
 	case a.Opcode == ib.ReadRequest:
 		// A duplicate may be stale, so it must not be able to fail the QP.
-		if a.Length <= provider.MaxMessage && c.packets(int(a.Length)) <= c.expected.Since(a.PSN) && c.pair.Responder().MayRead(a.target()) {
-			c.enqueue(c.readReply(a), true)
+		seen := a.Length <= provider.MaxMessage && r.qp.packets(int(a.Length)) <= r.expected.Since(a.PSN)
+		if seen && r.queue.MayRead(a.target()) {
+			r.enqueue(r.newReply(a), true)
 		}
 	case a.Opcode.Is(ib.HasAtomic):
-		for i := c.atomicCount - 1; i >= max(c.atomicCount-mostFetches, 0); i-- {
-			if r := &c.atomics[i%mostFetches]; r.psn == a.PSN {
-				c.enqueue(atomicReply(*r), true)
+		for i := r.atomicCount - 1; i >= max(r.atomicCount-mostFetches, 0); i-- {
+			if kept := r.atomics[i%mostFetches]; kept.psn == a.PSN {
+				r.enqueue(kept.reply(), true)
 				break
 			}
 		}
 	default:
-		c.ackDue = true
+		r.ackDue = true
 	}
 }
 
-func (c *Conn) response(opcode ib.Opcode, psn ib.PSN) ib.Packet {
-	return ib.Packet{Opcode: opcode, DestQPN: uint32(c.pair.Attr().DestQPN), PSN: psn, Syndrome: ib.ACK, MSN: c.messages}
+func (r *responder) response(opcode ib.Opcode, psn ib.PSN) ib.Packet {
+	return ib.Packet{Opcode: opcode, DestQPN: uint32(r.qp.attr.DestQPN), PSN: psn, Syndrome: ib.ACK, MSN: r.msn}
 }
 
-// answer sends what is due. Acknowledgements may not pass a response.
-func (c *Conn) answer() {
-	if c.replyAt <= c.now {
-		c.sendReplies()
+// answer sends what is due. An acknowledgement may not pass a response, since it would stand for
+// that too (IBA 9.7.5.1.2).
+func (r *responder) answer() {
+	if r.replyAt <= r.qp.now {
+		r.sendReplies()
 	}
-	if c.replying() || !c.ackDue && c.nak == 0 {
+	if r.replying() || !r.ackDue && r.nak == 0 {
 		return
 	}
-	p := c.response(ib.Ack, c.expected.Add(-1))
-	if c.nak != 0 {
-		p.PSN, p.Syndrome = c.expected, c.nak
-		c.pair.Count(queue.CountNAKsSent)
+	p := r.response(ib.Ack, r.expected.Add(-1))
+	if r.nak != 0 {
+		p.PSN, p.Syndrome = r.expected, r.nak
+		r.qp.count(queue.CountNAKsSent)
 	}
-	if c.put(&c.path, &p) {
-		c.ackDue, c.ackAt, c.nak = false, Never, 0
+	if r.out.put(&r.qp.path, &p) {
+		r.ackDue, r.ackAt = false, clock.Never
+		r.nak = 0
+	}
+}
+
+func (r *responder) expire() {
+	if r.ackAt <= r.qp.now {
+		r.ackDue, r.ackAt = true, clock.Never
+	}
+}
+
+// settle sends the acknowledgement that is owed, before the Conn halts.
+func (r *responder) settle() {
+	if r.ackDue || r.ackAt != clock.Never {
+		r.ackDue = true
+		r.answer()
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/portshare"
@@ -41,7 +42,7 @@ type rig struct {
 	link.Socket
 	testing.TB
 	host   *Host
-	now    Instant
+	now    clock.Instant
 	table  *mem.Table
 	region *mem.Region
 	buffer []byte // the region, and as much on each side of it
@@ -57,7 +58,7 @@ type rig struct {
 func newRig(t testing.TB, typ provider.QPType) *rig {
 	r := &rig{TB: t, now: time.Second, table: mem.NewHeapTable(), buffer: make([]byte, 3*regionSize), cq: queue.NewCQ(1024, nil, func() {})}
 	r.region = must(r.table.Register(1, r.buffer[regionSize:2*regionSize], provider.AccessAll))
-	r.host = NewHost(Config{Active: new(atomic.Int32), Network: r, Now: func() Instant { return r.now }, Wake: func() {}})
+	r.host = NewHost(Config{Active: new(atomic.Int32), Network: r, Now: func() clock.Instant { return r.now }, Wake: func() {}})
 	r.pair = r.newPair(typ, 0x11)
 	return r
 }

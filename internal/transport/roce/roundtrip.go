@@ -1,9 +1,13 @@
 package roce
 
-import "time"
+import (
+	"time"
+
+	"github.com/weft/weft/internal/clock"
+)
 
 const (
-	firstRetry = 10 * time.Millisecond // before a round trip has been measured
+	firstRetry = 10 * time.Millisecond // This holds until a round trip has been measured.
 	leastRetry = 200 * time.Microsecond
 	// mostRetry bounds the backing off, unless the round trip itself needs more.
 	mostRetry = 250 * time.Millisecond
@@ -15,10 +19,10 @@ const (
 // than the timer, there is no such packet. So a silence that ends in an answer sets the
 // first wait for the next ones, until a packet has been timed.
 type roundTrip struct {
-	timed        position // after the packet that is being timed, or zero
-	timedAt      Instant
+	timed        position // This follows the packet that is being timed, or is zero.
+	timedAt      clock.Instant
 	mean, spread time.Duration
-	held         time.Duration // outlasts the latest silence
+	held         time.Duration // This outlasts the latest silence.
 }
 
 // sample takes the time of a packet that was sent once.

@@ -62,7 +62,7 @@ func TestSlowPeerDoesNotCloseTheWindow(t *testing.T) {
 	r.post(provider.OpWrite, 500*testMTU)
 	r.pass(10 * firstRetry)
 	r.take()
-	if r.hear(ack(firstWindow-1, ib.ACK)); len(r.sent) < firstWindow {
+	if r.hear(ack(firstCwnd-1, ib.ACK)); len(r.sent) < firstCwnd {
 		t.Errorf("%d packets follow the late acknowledgement", len(r.sent))
 	}
 }
@@ -200,7 +200,7 @@ func TestStrayPacketsAreCountedAndUnanswered(t *testing.T) {
 		r.deliver(b)
 		r.expect()
 		r.completed()
-		if counts := r.host.Counts(); counts[why]+r.pair.Counted(why) != 1 {
+		if counts := r.host.Counts(); counts[why]+r.pair.Counts()[why] != 1 {
 			t.Errorf("%v was not counted", why)
 		}
 	}
@@ -216,7 +216,7 @@ func TestMarkIsAnsweredAndCNPClosesTheWindow(t *testing.T) {
 	}
 	r.hear(ib.Packet{Opcode: ib.CNP})
 	r.post(provider.OpWrite, 100*testMTU)
-	if n := len(r.take()); n != firstWindow*3/4 {
+	if n := len(r.take()); n != firstCwnd*3/4 {
 		t.Errorf("%d packets are in flight after a CNP", n)
 	}
 }

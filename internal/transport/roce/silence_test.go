@@ -104,7 +104,7 @@ func TestOnlyAPeerThatAnswersSmallPacketsIsBlamedOnTheMTU(t *testing.T) {
 	for _, answers := range []bool{false, true} {
 		r := newRig(t, provider.RC)
 		attr := r.pair.Attr()
-		r.host.conn(r.pair.Number()).mtu = 4 * testMTU
+		r.host.conn(r.pair.Number()).qp.mtu = 4 * testMTU
 		r.post(provider.OpWrite, 8)
 		r.hear(ack(0, ib.ACK))
 		r.completed(ok)

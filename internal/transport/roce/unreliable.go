@@ -8,108 +8,72 @@ import (
 	"github.com/weft/weft/internal/wire/ib"
 )
 
-// receiveUnreliable takes a UC packet. A gap ends the message that it falls in.
-func (c *Conn) receiveUnreliable(a *arrival) {
-	pair := c.pair
-	inSequence := a.PSN == c.expected
-	c.expected = a.PSN.Add(1)
+// unreliableResponder takes the packets of UC and UD. Nobody sends those again, so it answers none,
+// and a fault drops only its own message.
+type unreliableResponder struct {
+	qp       *qpContext
+	queue    *queue.Responder
+	expected ib.PSN
+}
+
+// receive takes a UC packet. A gap ends the message that it falls in.
+func (u *unreliableResponder) receive(a *arrival) {
+	continues := a.PSN == u.expected && u.queue.Open()
+	u.expected = a.PSN.Add(1)
 	switch {
-	case !a.Opcode.Is(ib.First) && (!inSequence || !pair.Responder().Open()):
-		pair.Responder().Abandon()
-		c.drop(a, queue.DropSequence, "an earlier packet of its message was lost or dropped")
-	case !c.fitsMTU(a):
-		pair.Responder().Abandon()
-		c.drop(a, queue.DropBadRequest, queue.WrongMTU.String())
+	case !a.Opcode.Is(ib.First) && !continues:
+		u.abandon(a, queue.DropSequence, "an earlier packet of its message was lost or dropped")
+	case !u.qp.fitsMTU(a):
+		u.abandon(a, queue.DropBadRequest, queue.WrongMTU.String())
 	default:
 		var k queue.Packet
-		translate(&k, a, nil)
-		c.respond(a, &k)
+		a.translate(&k, nil)
+		u.respond(a, &k)
 	}
 }
 
-// respond hands the pair a packet that nobody will send again.
-func (c *Conn) respond(a *arrival, k *queue.Packet) {
-	pair := c.pair
-	rejected := pair.Counted(queue.DropBadRequest)
-	switch verdict := pair.Responder().Respond(k); {
-	case verdict == queue.NoReceive:
-		pair.Responder().Abandon()
-		c.drop(a, queue.DropNoReceive, "no receive is posted")
-	case c.host.DropLog == nil:
-	case verdict != queue.Done:
-		c.host.explain(a, queue.DropBadRequest, verdict.String()+"; the QP is in the error state")
-	case pair.Counted(queue.DropBadRequest) != rejected:
-		c.host.explain(a, queue.DropBadRequest, pair.Responder().Rejection().String())
-	}
-}
-
-func (c *Conn) receiveDatagram(a *arrival) {
-	if len(a.Payload) > c.mtu {
-		c.drop(a, queue.DropBadRequest, "it is longer than the port's MTU")
+// receiveDatagram hands the pair a UD packet in two pieces: its GRH, and then its payload.
+func (u *unreliableResponder) receiveDatagram(a *arrival) {
+	if len(a.Payload) > u.qp.mtu {
+		u.qp.drop(a, queue.DropBadRequest, "it is longer than the port's MTU")
 		return
 	}
 	var header [ib.GRHSize]byte
 	grh := ib.GRH{Source: a.burst.Source, Dest: a.burst.Dest, HopLimit: a.burst.HopLimit, TrafficClass: a.burst.TrafficClass}
 	grh.Put(&header, len(a.Payload), a.Opcode.Is(ib.HasImm))
 	var k queue.Packet
-	translate(&k, a, nil)
+	a.translate(&k, nil)
 	k.SrcQPN, k.QKey = provider.QPN(a.SrcQPN), provider.QKey(a.QKey)
 	k.Last, k.Data = false, header[:]
 	k.Rest = len(a.Payload)
-	tooLong := c.pair.Counted(queue.DropTooLong)
-	c.respond(a, &k)
-	switch {
-	case c.pair.Responder().Open():
+	u.respond(a, &k)
+	if u.queue.Open() {
 		k.First, k.Last = false, true
 		k.Data = a.Payload
-		c.respond(a, &k)
-	case c.host.DropLog == nil:
-	case k.QKey != c.pair.Attr().QKey:
-		c.host.explain(a, queue.DropBadQKey, fmt.Sprintf("its Q_Key is %#x, and the QP's is %#x", k.QKey, c.pair.Attr().QKey))
-	case c.pair.Counted(queue.DropTooLong) != tooLong:
-		c.host.explain(a, queue.DropTooLong, fmt.Sprintf("it needs a receive of %d bytes, with its header: post larger buffers", ib.GRHSize+k.Rest))
+		u.respond(a, &k)
 	}
 }
 
-// sendDatagrams is the requester of a UD pair that has no other transport.
-func (c *Conn) sendDatagrams() {
-	if c.host.SharedMemory != nil {
-		return
-	}
-	for w := c.pair.Requester().Next(); w != nil && c.Put(w); w = c.pair.Requester().Next() {
-		c.pair.Requester().Sent(w)
-		c.pair.Requester().Complete(c.pair.Requester().Transmitted())
+// respond hands the pair a packet, and explains what the pair has dropped.
+func (u *unreliableResponder) respond(a *arrival, k *queue.Packet) {
+	h := u.qp.host
+	verdict, dropped := u.queue.RespondUnreliable(k)
+	switch {
+	case verdict == queue.NoReceive:
+		u.abandon(a, queue.DropNoReceive, "no receive is posted")
+	case h.DropLog == nil:
+	case verdict != queue.Done:
+		h.explain(a, queue.DropBadRequest, verdict.String()+"; the QP is in the error state")
+	case dropped.Why == queue.DropBadRequest:
+		h.explain(a, dropped.Why, dropped.Rejection.String())
+	case dropped.Why == queue.DropBadQKey:
+		h.explain(a, dropped.Why, fmt.Sprintf("its Q_Key is %#x, and the QP's is %#x", k.QKey, u.qp.attr.QKey))
+	case dropped.Why == queue.DropTooLong:
+		h.explain(a, dropped.Why, fmt.Sprintf("it needs a receive of %d bytes, with its header: post larger buffers", ib.GRHSize+k.Rest))
 	}
 }
 
-// Put writes the UD request in transmission, which Flush then sends. It reports
-// false if the request has failed, or must wait; the pair is told when to try again.
-func (c *Conn) Put(w *provider.SendWR) bool {
-	if c.paused() {
-		return false
-	}
-	h, grh := c.host, w.AH.(queue.Destination).GRH()
-	to := path{h.find(grh.Source), grh.Dest, grh.TrafficClass, grh.HopLimit}
-	if to.endpoint == nil {
-		c.pair.Count(queue.DropSendFailed)
-		return true
-	}
-	p := ib.Packet{
-		Opcode: dataOpcode(w.Op, true, true).In(ib.UD), Solicited: w.Flags&provider.SendSolicited != 0,
-		DestQPN: uint32(w.QPN), PSN: c.psn(c.next), QKey: uint32(w.QKey), SrcQPN: uint32(c.pair.Number()), Imm: w.Imm,
-	}
-	if to.dest.Addr().IsMulticast() {
-		if mark := h.marked(p.SrcQPN); h.SharedMemory != nil {
-			p.PSN = mark
-		} else if p.PSN == mark {
-			p.PSN = mark.Add(1)
-		}
-	}
-	c.now = h.Now()
-	if !c.emitData(&to, &p, c.pair.Requester().Transmitted(), 0, w.Length) {
-		return false
-	}
-	c.next++
-	c.pace()
-	return true
+func (u *unreliableResponder) abandon(a *arrival, why queue.Counter, reason string) {
+	u.queue.Abandon()
+	u.qp.drop(a, why, reason)
 }

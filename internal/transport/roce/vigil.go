@@ -1,9 +1,9 @@
 package roce
 
 import (
-	"fmt"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/provider"
 )
 
@@ -25,8 +25,8 @@ type Location uint8
 // The locations.
 const (
 	Elsewhere  Location = iota
-	OnThisHost          // but it may not be Weft, or not have started
-	InWeft              // on this host, in a process that owns its number while it lives
+	OnThisHost          // It may not be Weft, or not have started.
+	InWeft              // It is on this host, in a process that owns its number while it lives.
 )
 
 // Owner is a report on the owner of a QP number.
@@ -51,60 +51,49 @@ const (
 	crowdedReports = 12
 )
 
-// vigil is what has been found out about the peer's process, since the last progress.
+// vigil judges the reports on the peer's process. All but location starts afresh with each answer.
 type vigil struct {
-	askAt    Instant
-	owner    Owner // the latest report
-	stalled  bool  // it did not run between the last two
-	runs     int   // reports in a row for which it did
+	location Location
+	askAt    clock.Instant
+	owner    Owner // This is the latest report.
+	stalled  bool  // The process did not run between the last two.
+	runs     int   // For so many reports in a row, it did.
 	absences int
 
 	everStalled bool
-	late        bool // this process has been late to ask
+	late        bool // This process has been late to ask.
 }
 
-func (c *Conn) locate(dest provider.GID, qpn provider.QPN) {
-	c.location = Elsewhere
-	if owners := c.host.Owners; owners != nil && c.pair.Type() == provider.RC {
-		c.location = owners.Locate(c.path.endpoint.address, dest, qpn)
-	}
-}
-
-func (c *Conn) askAfterOwner() {
-	was := c.owner
-	c.late = c.late || c.now-c.askAt > askEvery
-	c.owner = c.host.Owners.Ask(c.pair.Attr().DestQPN)
-	c.askAt, c.stalled = c.now+askEvery, false
+// note takes a report, and sets the time for the next.
+func (v *vigil) note(owner Owner, now clock.Instant) {
+	v.late = v.late || now-v.askAt > askEvery
+	v.askAt, v.stalled = now+askEvery, false
 	switch {
-	case c.owner.Absent && c.location == InWeft:
-		c.absences++
-	case !c.owner.Present:
-	case !was.Present:
-		c.location, c.absences = InWeft, 0
-	case c.owner.Answers != was.Answers:
-		c.runs++
+	case owner.Absent && v.location == InWeft:
+		v.absences++
+	case !owner.Present:
+	case !v.owner.Present:
+		v.location, v.absences = InWeft, 0
+	case owner.Answers != v.owner.Answers:
+		v.runs++
 	default:
-		c.askAt, c.stalled = c.now+askStalledEvery, true
-		c.runs, c.everStalled = 0, true
-		c.silence, c.retries = 0, 0
+		v.askAt, v.stalled = now+askStalledEvery, true
+		v.runs, v.everStalled = 0, true
 	}
-	if c.hasGone() {
-		c.askAt, c.retryAt = Never, Never
-		c.pair.Requester().Fail(provider.StatusRetryExceeded, fmt.Sprintf("no process on this host has %s: it has died, or has closed its device", c.peerName()))
-	}
+	v.owner = owner
 }
 
 // mayBeStalled reports whether the silence could yet prove to be that of a process that does not run.
-func (c *Conn) mayBeStalled() bool {
-	if c.late || c.everStalled {
-		return c.owner.Present && c.runs < crowdedReports
+func (v *vigil) mayBeStalled() bool {
+	if v.late || v.everStalled {
+		return v.owner.Present && v.runs < crowdedReports
 	}
-	return c.owner.Present && c.runs < runsToBlame
+	return v.owner.Present && v.runs < runsToBlame
 }
 
-func (c *Conn) hasGone() bool {
-	if c.late {
-		return c.absences >= crowdedReports
+func (v *vigil) hasGone() bool {
+	if v.late {
+		return v.absences >= crowdedReports
 	}
-	return c.absences >= absencesToFail
+	return v.absences >= absencesToFail
 }

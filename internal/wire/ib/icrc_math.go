@@ -101,8 +101,10 @@ func (r remainder) sumPortable(b []byte) (remainder, int) {
 func (r remainder) times(s remainder) remainder {
 	const m = 0x1111111111111111
 	a, b := uint64(r), uint64(s)
-	a0, a1, a2, a3 := a&m, a&(m<<1), a&(m<<2), a&(m<<3)
-	b0, b1, b2, b3 := b&m, b&(m<<1), b&(m<<2), b&(m<<3)
+	a0, b0 := a&m, b&m
+	a1, b1 := a&(m<<1), b&(m<<1)
+	a2, b2 := a&(m<<2), b&(m<<2)
+	a3, b3 := a&(m<<3), b&(m<<3)
 	product := (a0*b0^a1*b3^a2*b2^a3*b1)&m | (a0*b1^a1*b0^a2*b3^a3*b2)&(m<<1) |
 		(a0*b2^a1*b1^a2*b0^a3*b3)&(m<<2) | (a0*b3^a1*b2^a2*b1^a3*b0)&(m<<3)
 	return remainder(product>>31) ^ remainder(0).halfWord(uint32(product<<1))

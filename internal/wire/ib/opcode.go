@@ -108,7 +108,7 @@ var operations = [...]struct {
 var traits, headerSizes = func() (traits [256]Traits, sizes [256]uint8) {
 	for op, o := range operations {
 		traits[op] = o.traits
-		if Opcode(op) <= WriteOnlyImm {
+		if o.traits&(HasPayload|Response|HasIETH) == HasPayload { // UC has the sends and writes, but cannot invalidate.
 			traits[Opcode(op).In(UC)] = o.traits
 		}
 		if Opcode(op) == SendOnly || Opcode(op) == SendOnlyImm {

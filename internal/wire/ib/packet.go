@@ -36,7 +36,7 @@ type Syndrome uint8
 // The kinds, and the NAKs.
 const (
 	KindACK Syndrome = 0x00
-	KindRNR Syndrome = 0x20 // the detail is the RNR timer
+	KindRNR Syndrome = 0x20 // The detail is the RNR timer.
 	KindNAK Syndrome = 0x60
 
 	// ACK gives no count of credits.
@@ -53,7 +53,7 @@ func (s Syndrome) Kind() Syndrome { return s & 0x60 }
 // Packet is the payload of a RoCEv2 datagram, less its invariant CRC. The opcode's
 // traits say which fields beyond the BTH count.
 type Packet struct {
-	// BTH
+	// These are the BTH.
 	Opcode     Opcode
 	Solicited  bool
 	MigReq     bool
@@ -63,17 +63,17 @@ type Packet struct {
 	DestQPN    uint32
 	PSN        PSN
 
-	QKey, SrcQPN  uint32 // DETH
-	Addr          uint64 // RETH and AtomicETH
+	QKey, SrcQPN  uint32 // These are the DETH.
+	Addr          uint64 // This and Key are in the RETH and the AtomicETH.
 	Key           uint32
-	Length        uint32 // RETH
-	Swap, Compare uint64 // AtomicETH; a fetch-and-add has its addend in Swap
+	Length        uint32 // This ends the RETH.
+	Swap, Compare uint64 // These end the AtomicETH. A fetch-and-add has its addend in Swap.
 	Syndrome      Syndrome
 	MSN           uint32
-	Original      uint64 // AtomicAckETH
-	Imm           uint32 // or the key in an IETH
+	Original      uint64 // This is the AtomicAckETH.
+	Imm           uint32 // This may also be the key in an IETH.
 
-	Payload []byte // within the bytes that were parsed
+	Payload []byte // This lies within the bytes that were parsed.
 }
 
 // The reasons why bytes are no packet. With ErrOpcode the BTH has been read.
@@ -91,10 +91,13 @@ func (p *Packet) Parse(b []byte) error {
 	if len(b) < BTHSize+ICRCSize {
 		return ErrTruncated
 	}
-	p.Opcode, p.Solicited, p.MigReq = Opcode(b[0]), b[1]&0x80 != 0, b[1]&0x40 != 0
-	p.PKey, p.FECN, p.BECN = order.Uint16(b[2:]), b[4]&0x80 != 0, b[4]&0x40 != 0
-	p.DestQPN, p.AckReq, p.PSN = order.Uint32(b[4:])&mask24, b[8]&0x80 != 0, PSN(order.Uint32(b[8:])&mask24)
-	t, start, end := p.Opcode.Traits(), p.Opcode.HeaderSize(), len(b)-ICRCSize-int(b[1]>>4&3)
+	p.Opcode, p.PKey = Opcode(b[0]), order.Uint16(b[2:])
+	p.Solicited, p.MigReq = b[1]&0x80 != 0, b[1]&0x40 != 0
+	p.FECN, p.BECN = b[4]&0x80 != 0, b[4]&0x40 != 0
+	p.DestQPN = order.Uint32(b[4:]) & mask24
+	p.AckReq, p.PSN = b[8]&0x80 != 0, PSN(order.Uint32(b[8:])&mask24)
+	t := p.Opcode.Traits()
+	start, end := p.Opcode.HeaderSize(), len(b)-ICRCSize-int(b[1]>>4&3)
 	switch {
 	case b[1]&0x0f != 0:
 		return ErrVersion
@@ -102,7 +105,7 @@ func (p *Packet) Parse(b []byte) error {
 		return ErrOpcode
 	case len(b) < start+ICRCSize:
 		return ErrTruncated
-	case len(b)%4 != 0 || end < start || t&HasPayload == 0 && len(b) > start+ICRCSize:
+	case len(b)%4 != 0, end < start, t&HasPayload == 0 && len(b) > start+ICRCSize:
 		return ErrLength
 	}
 	p.Payload = b[start:end]
@@ -111,9 +114,11 @@ func (p *Packet) Parse(b []byte) error {
 	case t&HasDETH != 0:
 		p.QKey, p.SrcQPN = order.Uint32(h), order.Uint32(h[4:])&mask24
 	case t&HasRETH != 0:
-		p.Addr, p.Key, p.Length = order.Uint64(h), order.Uint32(h[8:]), order.Uint32(h[12:])
+		p.Addr, p.Key = order.Uint64(h), order.Uint32(h[8:])
+		p.Length = order.Uint32(h[12:])
 	case t&HasAtomic != 0:
-		p.Addr, p.Key, p.Swap, p.Compare = order.Uint64(h), order.Uint32(h[8:]), order.Uint64(h[12:]), order.Uint64(h[20:])
+		p.Addr, p.Key = order.Uint64(h), order.Uint32(h[8:])
+		p.Swap, p.Compare = order.Uint64(h[12:]), order.Uint64(h[20:])
 	case t&HasAETH != 0:
 		p.Syndrome, p.MSN = Syndrome(h[0]), order.Uint32(h)&mask24
 		if t&HasOriginal != 0 {
@@ -137,7 +142,8 @@ func bit(set bool, value byte) byte {
 // into b, which has Opcode.PacketSize(size) bytes. It ignores p.Payload, and
 // returns the room for the payload.
 func (p *Packet) Put(b []byte, size int) []byte {
-	t, start, pad := p.Opcode.Traits(), p.Opcode.HeaderSize(), -size&3
+	t := p.Opcode.Traits()
+	start, pad := p.Opcode.HeaderSize(), -size&3
 	b[0], b[1] = byte(p.Opcode), bit(p.Solicited, 0x80)|bit(p.MigReq, 0x40)|byte(pad)<<4
 	order.PutUint16(b[2:], p.PKey)
 	order.PutUint32(b[4:], uint32(bit(p.FECN, 0x80)|bit(p.BECN, 0x40))<<24|p.DestQPN)
@@ -170,6 +176,3 @@ func (p *Packet) Put(b []byte, size int) []byte {
 	}
 	return b[start:][:size]
 }
-
-// RequestAck sets the AckReq bit of a packet that Put has written.
-func RequestAck(b []byte) { b[8] |= 0x80 }

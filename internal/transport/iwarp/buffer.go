@@ -59,3 +59,10 @@ func (h *Host) giveBack(b **buffer) {
 	h.mu.Unlock()
 	*b = nil
 }
+
+// framed returns a buffer that holds one of MPA's frames.
+func (h *Host) framed(frame *wire.Frame) (b *buffer) {
+	h.borrow(&b)
+	b.to = len(frame.Append(b.room[:0]))
+	return b
+}

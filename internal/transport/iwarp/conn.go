@@ -1,146 +1,97 @@
 package iwarp
 
 import (
-	"time"
+	"cmp"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
-	wire "github.com/weft/weft/internal/wire/iwarp"
 )
 
-// Conn implements queue.Transport on a stream. Its fields are under its pair's lock.
+// Conn implements queue.Transport on a stream. It tells the stream what to wait for, and gives its
+// parts their turns. All of it is under its pair's lock.
 type Conn struct {
+	qp        qpContext
+	out       output
+	ending    ending
+	requester requester
+	responder responder
+	sender    sender
+	receiver  receiver
+	opening   opening
+	watchdog  watchdog
+
+	interest link.Interest
+	aside    bool   // Pollers read the stream unasked.
+	onReady  func() // This is ready, bound once.
+}
+
+// qpContext is what all parts of a Conn know of their QP.
+type qpContext struct {
 	host   *Host
 	pair   *queue.Pair
 	stream link.Stream
-	peer   string // its address
 	crc    bool
 	notify func(provider.CMEvent)
-
-	interest link.Interest
-	aside    bool   // pollers read the stream unasked
-	onReady  func() // ready, bound once
-
-	// Nothing is sent while the conn is held: until the peer's first FPDU, or on the active
-	// side until the answer to a ready-to-receive read.
-	held         bool
-	awaited      wire.Ready // what that first FPDU must be, if it is a ready-to-receive message
-	awaitsAnswer bool
-
-	sender
-	receiver
-	watchdog
-
-	ending error // why the peer or the stream has ended the connection
 	halted bool
 }
 
-// firstWait is how long the passive side holds back its requests for a peer that has not
-// asked for peer-to-peer mode. MPA has it wait for ever (RFC 5044, 7.1.2), but siw does not,
-// and programs in which the server speaks first rely on that.
-const firstWait = 250 * time.Millisecond
+// live reports whether the conn may still use its pair.
+func (q *qpContext) live() bool { return !q.halted && q.pair.Receiving() }
 
-// start makes the link of a pair in INIT, whose lock it needs.
+// start makes the transport of a pair in INIT, whose lock it needs.
 func (h *Host) start(pair *queue.Pair, stream link.Stream, terms terms, notify func(provider.CMEvent)) *Conn {
 	_, peer := stream.Addrs()
-	c := &Conn{host: h, pair: pair, stream: stream, peer: peer.String(), crc: terms.crc, notify: notify}
-	c.onReady, c.mss = c.ready, max(stream.MSS(), minMSS)
-	c.held = true
+	c := &Conn{qp: qpContext{host: h, pair: pair, stream: stream, crc: terms.crc, notify: notify}}
+	c.out = output{qp: &c.qp, mss: max(stream.MSS(), minMSS)}
+	c.ending = ending{qp: &c.qp, out: &c.out, requester: &c.requester, peer: peer.String()}
+	c.requester = requester{queue: pair.Requester(), out: &c.out}
+	c.responder = responder{qp: &c.qp, queue: pair.Responder(), out: &c.out, ending: &c.ending}
+	c.sender = sender{qp: &c.qp, out: &c.out, requester: &c.requester, responder: &c.responder}
+	c.receiver.conn, c.opening.conn = c, c
+	c.watchdog.conn, c.onReady = c, c.ready
 	stream.WaitAtLeast(pair.Persistence().Patience)
 	pair.Establish(c, peer.Addr().As16(), terms.readsIn, terms.readsOut)
 	return c
 }
 
-// lead starts the active side.
-func (c *Conn) lead(ready wire.Ready) {
-	c.held = false
-	switch ready {
-	case wire.ReadyWrite:
-		c.stage(&wire.Header{Op: wire.OpWrite, Last: true, STag: readyTag}, nil)
-	case wire.ReadySend:
-		c.sends++
-		c.stage(&wire.Header{Op: wire.OpSend, Last: true, MSN: c.sends}, nil)
-	case wire.ReadyRead:
-		c.stageRead(0, readyTag, 0)
-		c.held, c.awaitsAnswer = true, true // it takes one of the reads that the peer allows
-	}
-	if ready&(wire.ReadyWrite|wire.ReadyRead) != 0 {
-		c.soon(c.nudge)
-	}
-	c.transmit()
-}
-
-// nudge sends an empty write to a peer that has said nothing. siw overlooks what comes just
-// after its reply, until more does.
-func (c *Conn) nudge() {
-	if c.bytesIn == 0 && !c.blocked && c.pair.Requester().Offset() == 0 && c.cut == nil {
-		c.stage(&wire.Header{Op: wire.OpWrite, Last: true, STag: readyTag}, nil)
+// locked runs step under the pair's lock, if the conn is live.
+func (c *Conn) locked(step func()) {
+	c.qp.pair.Lock()
+	defer c.qp.pair.Unlock()
+	if c.qp.live() {
+		step()
 	}
 }
 
-// soon runs step after firstWait, and then transmits.
-func (c *Conn) soon(step func()) {
-	c.holdTimer = time.AfterFunc(firstWait, func() {
-		c.pair.Lock()
-		defer c.pair.Unlock()
-		if c.live() {
-			step()
-			c.transmit()
-		}
-	})
-}
-
-// readyTag is in a ready-to-receive message, which names no memory. Some NICs refuse 0.
-const readyTag = 1
-
-// follow starts the passive side, and sends the reply.
-func (c *Conn) follow(reply *wire.Frame) {
-	out := c.host.borrow(&c.out)
-	out.to = len(reply.Append(out.room[:0]))
-	if c.awaited = reply.Ready; c.awaited == 0 {
-		c.notify(provider.CMEvent{Type: provider.CMEstablished})
-		c.soon(func() { c.held = false })
-	}
-	c.transmit()
-}
-
-// InTransit implements queue.BufferedTransport.
-func (c *Conn) InTransit() bool {
-	if !c.live() {
-		return true
-	}
-	pending, _ := c.stream.Undelivered()
-	return pending
-}
-
-// live reports whether the conn may still use its pair.
-func (c *Conn) live() bool { return !c.halted && c.pair.Receiving() }
+// held reports whether the opening still forbids messages.
+func (c *Conn) held() bool { return c.opening.awaitsPeer || c.requester.awaitsReadyAnswer }
 
 // ready is the stream's handler.
 func (c *Conn) ready() {
-	c.host.served++
-	c.host.last = c
-	c.pair.Lock()
-	defer c.pair.Unlock()
-	if !c.live() {
-		return
+	c.qp.host.served++
+	c.qp.host.last = c
+	c.qp.pair.Lock()
+	defer c.qp.pair.Unlock()
+	if c.qp.live() {
+		// Back-pressure starts only here, since most sends find their receive a moment later.
+		c.receiver.paused = c.responder.starved
+		c.receiver.receive()
+		c.transmit()
 	}
-	// Back-pressure starts only here, since most sends find their receive a moment later.
-	c.paused = c.starved
-	c.receive()
-	c.transmit()
 }
 
 // poll looks for bytes. It reports whether there were any, and whether to look again. With
 // aside set the stream leaves the set, where it costs each sender a wake-up.
 func (c *Conn) poll(aside bool) (worked, steady bool) {
-	c.pair.Lock()
-	defer c.pair.Unlock()
-	if !c.live() || c.blocked {
+	c.qp.pair.Lock()
+	defer c.qp.pair.Unlock()
+	if !c.qp.live() || c.sender.blocked {
 		return false, false
 	}
-	if worked = c.receive(); worked || aside != c.aside {
+	worked = c.receiver.receive()
+	if worked || aside != c.aside {
 		c.aside = aside
 		c.transmit()
 	}
@@ -149,9 +100,15 @@ func (c *Conn) poll(aside bool) (worked, steady bool) {
 
 // rejoin brings the stream back into the set.
 func (c *Conn) rejoin() {
-	c.pair.Lock()
-	defer c.pair.Unlock()
-	if c.aside = false; c.live() {
+	c.locked(func() {
+		c.aside = false
+		c.update()
+	})
+}
+
+func (c *Conn) transmit() {
+	if c.qp.live() {
+		c.sender.send(c.held())
 		c.update()
 	}
 }
@@ -159,24 +116,24 @@ func (c *Conn) rejoin() {
 // update tells the stream and the watchdog what the conn waits for.
 func (c *Conn) update() {
 	var interest link.Interest
-	if !c.paused && !c.aside {
+	if !c.receiver.paused && !c.aside {
 		interest |= link.Readable
 	}
-	if c.blocked {
+	if c.sender.blocked {
 		interest |= link.Writable
 	}
 	if interest != c.interest {
-		if err := c.stream.Want(interest, c.onReady); err != nil {
-			c.lose(err)
+		if err := c.qp.stream.Want(interest, c.onReady); err != nil {
+			c.ending.lose(err)
 		}
 		c.interest = interest
 	}
-	c.watch()
+	c.watchdog.watch()
 }
 
 // Transmit implements queue.Transport.
 func (c *Conn) Transmit() {
-	if !c.blocked && !c.held {
+	if !c.sender.blocked && !c.held() {
 		c.transmit()
 	}
 }
@@ -186,42 +143,50 @@ func (c *Conn) Collect() { c.Transmit() }
 
 // Resume implements queue.Transport.
 func (c *Conn) Resume() {
-	if c.live() {
-		c.starved, c.paused = false, false
-		c.consume()
-		c.release()
+	if c.qp.live() {
+		c.responder.starved, c.receiver.paused = false, false
+		c.receiver.consume()
+		c.receiver.release()
 		c.transmit()
 	}
 }
 
-// Disconnect ends the connection in order. It takes and releases the pair's lock.
-func (c *Conn) Disconnect() {
-	c.pair.Lock()
-	defer c.pair.Unlock()
-	if !c.halted {
-		c.pair.End("this end has disconnected")
+// InTransit implements queue.BufferedTransport.
+func (c *Conn) InTransit() bool {
+	if !c.qp.live() {
+		return true
 	}
+	pending, _ := c.qp.stream.Undelivered()
+	return pending
 }
+
+// disconnect ends the connection in order. It takes and releases the pair's lock.
+func (c *Conn) disconnect() { c.locked(func() { c.qp.pair.End("this end has disconnected") }) }
 
 // Halt implements queue.Transport. The stream lingers, so that what is complete still arrives.
 func (c *Conn) Halt() {
-	c.halted = true
-	c.stopWatching()
-	c.host.giveBack(&c.in)
-	event, notify := provider.CMEvent{Type: provider.CMDisconnected, Err: c.ending}, c.notify
-	if c.awaited != 0 {
+	h, notify := c.qp.host, c.qp.notify
+	c.qp.halted = true
+	stop(c.watchdog.timer)
+	stop(c.opening.timer)
+	h.giveBack(&c.receiver.in)
+	event := provider.CMEvent{Type: provider.CMDisconnected, Err: c.ending.reason}
+	if c.opening.awaited != 0 {
 		event.Type = provider.CMFailed
 	}
 	var told func()
-	if c.ending != nil {
+	if event.Err != nil {
 		notify(event)
-	} else { // this end has chosen to, and hears when the peer knows
-		event.Err = provider.Errorf(provider.ErrDisconnected, "this end's QP is closed or has failed")
-		if cause := c.pair.Cause(); cause != "" {
-			event.Err = provider.Errorf(provider.ErrDisconnected, "%s", cause)
-		}
+	} else { // This end has chosen to, and hears when the peer knows.
+		event.Err = provider.Errorf(provider.ErrDisconnected, "%s", cmp.Or(c.qp.pair.Cause(), "this end's QP is closed or has failed"))
 		told = func() { notify(event) }
 	}
-	c.host.linger(c.stream, c.out, told)
-	c.out = nil
+	(&lingerer{host: h, ended: told, stream: c.qp.stream, out: c.out.staged}).start()
+	c.out.staged = nil
+}
+
+func stop(timer clock.Timer) {
+	if timer != nil {
+		timer.Stop()
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"github.com/weft/weft/internal/link"
@@ -19,7 +20,7 @@ type dialling struct {
 
 	qp     QP
 	params provider.CMParams
-	outbox []byte // what is left of the request
+	outbox []byte // This is what is left of the request.
 }
 
 // Dial takes over a stream, and connects a QP through it. The first event is CMResponse,
@@ -27,12 +28,13 @@ type dialling struct {
 func (h *Host) Dial(stream link.Stream, remote netip.AddrPort, qp QP, params provider.CMParams, notify func(provider.CMEvent)) *Setup {
 	params.Private = bytes.Clone(params.Private)
 	s := &Setup{Notify: notify, host: h, stream: stream, request: h.request(&params)}
-	s.qp, s.params, s.outbox = qp, params, s.request.Append(nil)
+	s.dialling = dialling{qp: qp, params: params, outbox: s.request.Append(nil)}
 	s.limit(h.Timeout, func() { s.dialExpired(remote) })
 	stream.SetTrafficClass(params.TrafficClass)
 	err := stream.Connect(remote)
 	local, _ := stream.Addrs()
-	if s.LocalPort = local.Port(); err == nil {
+	s.LocalPort = local.Port()
+	if err == nil {
 		err = s.await(link.Writable, s.ask)
 	}
 	if err != nil {
@@ -58,7 +60,8 @@ func (s *Setup) ask() {
 		return
 	}
 	n, err := s.stream.Write(s.outbox)
-	if s.outbox = s.outbox[n:]; err == nil && len(s.outbox) == 0 {
+	s.outbox = s.outbox[n:]
+	if err == nil && len(s.outbox) == 0 {
 		err = s.await(link.Readable, s.hear)
 	}
 	if err != nil {
@@ -73,7 +76,7 @@ func (s *Setup) hear() {
 		s.fail(dialError(err))
 	case reply == nil:
 	case reply.Reject:
-		const consumer = 28 // InfiniBand's reason for a program's no
+		const consumer = 28 // This is InfiniBand's reason for a program's no.
 		s.fail(&provider.Rejection{Reason: consumer, Text: "the listener said no", Private: provider.Padded(reply.Private, provider.RejectRoom)})
 	default:
 		s.accepted(reply)
@@ -92,11 +95,11 @@ func (s *Setup) accepted(reply *wire.Frame) {
 	err := s.connect(s.qp, t, func(c *Conn) {
 		if problem != nil {
 			s.Notify(provider.CMEvent{Type: provider.CMFailed, Err: problem})
-			c.violate(cause, nil)
+			c.ending.violate(cause, nil)
 			return
 		}
 		s.Notify(provider.CMEvent{Type: provider.CMResponse, Private: provider.Padded(reply.Private, provider.AcceptRoom), Offer: offer(reply)})
-		c.lead(t.ready)
+		c.opening.lead(t.ready)
 	})
 	if err != nil {
 		s.fail(err)
@@ -105,12 +108,7 @@ func (s *Setup) accepted(reply *wire.Frame) {
 
 func dialError(err error) error {
 	is := func(errnos ...error) bool {
-		for _, errno := range errnos {
-			if errors.Is(err, errno) {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(errnos, func(errno error) bool { return errors.Is(err, errno) })
 	}
 	switch {
 	case is(syscall.ECONNREFUSED):

@@ -1,10 +1,27 @@
-// Package iwarp is MPA, DDP and RDMAP on TCP streams.
+// Package iwarp is MPA, DDP and RDMAP on TCP streams. A Host is one open device, a Setup one
+// connection's handshake, and a Conn its QP's transport.
 //
-// A Host is one open device, a Setup one connection's handshake, and a Conn its QP's link.
-// They get their bytes through link.Stream, so the same code runs on TCP and on a simulated
-// fabric. They start no goroutine, but set timers for what has gone wrong.
+// # The flow
 //
-// Locks are taken in this order: Host.polling, Config.Setups, a pair's, then the rest.
+// A stream passes from a Setup, which exchanges MPA's frames, to a Conn, and at the end to a
+// lingerer, which closes it in order. A Conn is called for a post (Transmit), for its stream (ready
+// and poll), and for the timers of its opening and its watchdog.
+//
+//	                      +-- a response ----------> requester --+
+//	stream --> receiver --+                                      +--> output --> stream
+//	                      +-- a send, write, read -> responder --+
+//
+// The sender gives those two their turns at the output. Any fault goes to ending.
+//
+// # The invariants
+//
+//   - The package starts no goroutine. It gets its bytes through link.Stream and its timers from
+//     Config.Clock, so the same code runs on TCP and on a simulated fabric. The data path reads no clock.
+//   - Locks are taken in this order: Host.polling, Config.Setups, a pair's, then the rest.
+//   - Only whole FPDUs are staged, and there is always room for a Terminate. So the stream can go
+//     on, or end with its cause, whatever becomes of a request.
+//   - An FPDU that finds no receive stays at the front, and nothing overtakes it.
+//   - The requester sees only queue.Requester, and the responder only queue.Responder.
 package iwarp
 
 import (
@@ -22,13 +39,13 @@ type Config struct {
 	Settings
 	Clock      clock.Clock
 	Network    link.StreamNetwork
-	Neighbours Neighbours // may be nil
+	Neighbours Neighbours // This may be nil.
 	// Wake makes the device's goroutine call Receive. It must not block.
 	Wake func()
 	// Setups guards every Listener and Setup. Their callers hold it, and they hold it
 	// while they call back.
 	Setups  sync.Locker
-	DropLog *slog.Logger // may be nil
+	DropLog *slog.Logger // This may be nil.
 }
 
 // Host is a device's streams.
@@ -41,14 +58,14 @@ type Host struct {
 	polling sync.Mutex
 	closed  bool
 	polls   uint
-	served  int   // conns, in the last look at the set
-	last    *Conn // of those
-	hot     *Conn // is read without asking the set, which saves a system call
+	served  int   // So many conns were ready in the last look at the set.
+	last    *Conn // This was the last of them.
+	hot     *Conn // This is read without asking the set, which saves a system call.
 
 	mu        sync.Mutex
 	buffers   []*buffer
 	lingering map[*lingerer]struct{}
-	quiet     chan struct{} // closed when nothing lingers
+	quiet     chan struct{} // This is closed when nothing lingers.
 	counts    queue.Counts
 }
 
@@ -68,7 +85,8 @@ func (h *Host) Poll() bool {
 		return false
 	}
 	defer h.polling.Unlock()
-	if h.polls++; h.hot != nil && h.polls%setEvery != 0 {
+	h.polls++
+	if h.hot != nil && h.polls%setEvery != 0 {
 		return h.pollHot()
 	}
 	return h.pollSet()

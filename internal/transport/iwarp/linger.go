@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 )
 
@@ -15,17 +16,17 @@ import (
 // up while the peer's host lacks bytes and still answers, even if the device closes.
 type lingerer struct {
 	host  *Host
-	ended func() // may be nil
+	ended func() // This may be nil.
 	// passive leaves it to the peer to end its half first. siw overlooks a rejection that
 	// comes together with the end of the stream.
 	passive bool
 
 	mu     sync.Mutex
-	stream link.Stream // nil once it is closed
+	stream link.Stream // This is nil once it is closed.
 	out    *buffer
 	shut   bool
-	timer  *time.Timer
-	alone  bool // the host has closed, so only the timer serves the stream
+	timer  clock.Timer
+	alone  bool // The host has closed, so only the timer serves the stream.
 }
 
 // maxLingering bounds the streams that peers can keep open so.
@@ -34,11 +35,7 @@ const maxLingering = 4096
 // recheck is how often an overdue stream is asked whether it has delivered all.
 const recheck = 250 * time.Millisecond
 
-// linger takes over a stream, and its buffer if it has one.
-func (h *Host) linger(stream link.Stream, out *buffer, ended func()) {
-	(&lingerer{host: h, ended: ended, stream: stream, out: out}).start()
-}
-
+// start takes over the stream, and its buffer if it has one.
 func (l *lingerer) start() {
 	h := l.host
 	l.mu.Lock()
@@ -47,7 +44,7 @@ func (l *lingerer) start() {
 	h.lingering[l] = struct{}{}
 	crowded := len(h.lingering) > maxLingering
 	h.mu.Unlock()
-	l.timer = time.AfterFunc(h.patience(), l.overdue)
+	l.timer = h.Clock.AfterFunc(h.patience(), l.overdue)
 	_, err := l.stream.Undelivered()
 	if err != nil || !l.step() || crowded {
 		l.close()
@@ -67,7 +64,8 @@ func (l *lingerer) step() bool {
 	interest := link.Readable
 	if l.out.len() > 0 {
 		n, err := l.stream.Write(l.out.bytes())
-		if l.out.from += n; err != nil {
+		l.out.from += n
+		if err != nil {
 			return false
 		}
 	}
@@ -83,7 +81,7 @@ func (l *lingerer) step() bool {
 	var scratch *buffer
 	defer l.host.giveBack(&scratch)
 	_, err := l.stream.Read(l.host.borrow(&scratch).free())
-	if err != nil && !l.shut { // the peer has only ended its half
+	if err != nil && !l.shut { // The peer has only ended its half.
 		interest, err = link.Writable, nil
 	}
 	return err == nil && (l.alone || l.stream.Want(interest, l.ready) == nil)
@@ -135,7 +133,8 @@ func (l *lingerer) close() {
 	l.tell()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if delete(h.lingering, l); len(h.lingering) == 0 && h.quiet != nil {
+	delete(h.lingering, l)
+	if len(h.lingering) == 0 && h.quiet != nil {
 		close(h.quiet)
 		h.quiet = nil
 	}

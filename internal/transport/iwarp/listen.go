@@ -36,9 +36,9 @@ type Listener struct {
 	Requested func(*Setup, Request)
 
 	streams   map[link.Stream]struct{}
-	silent    []*Setup // the oldest first
+	silent    []*Setup // The oldest comes first.
 	undecided int
-	full      bool // further clients wait in the kernel
+	full      bool // Further clients wait in the kernel.
 }
 
 // Serve listens on a bound stream, until Stop.
@@ -85,7 +85,7 @@ func (l *Listener) accept(stream link.Stream) {
 			continue
 		} else if err != nil {
 			stream.Want(0, nil)
-			time.AfterFunc(acceptPause, func() { l.locked(stream, func(link.Stream) { l.watch(stream) }) })
+			l.Host.Clock.AfterFunc(acceptPause, func() { l.locked(stream, func(link.Stream) { l.watch(stream) }) })
 		}
 		if client == nil {
 			return
@@ -135,10 +135,11 @@ func (l *Listener) forget(s *Setup) {
 }
 
 func (l *Listener) count(change int) {
-	if l.undecided += change; l.full != (l.undecided >= l.Backlog) {
+	l.undecided += change
+	if l.full != (l.undecided >= l.Backlog) {
 		l.full = !l.full
 		for stream := range l.streams {
-			l.watch(stream) // fails only if the kernel is out of memory
+			l.watch(stream) // This fails only if the kernel is out of memory.
 		}
 	}
 }
@@ -149,7 +150,7 @@ func (s *Setup) drop(why string) {
 }
 
 func (s *Setup) hearRequest() {
-	if s.offered { // a client says nothing more until it is answered
+	if s.offered { // A client says nothing more until it is answered.
 		if n, err := s.stream.Read(make([]byte, 1)); n > 0 || err != nil {
 			s.fail(errWithdrawn)
 		}
@@ -162,8 +163,9 @@ func (s *Setup) hearRequest() {
 	if err != nil || request == nil {
 		return
 	}
-	if s.request = *request; checkRequest(request) != nil {
-		s.host.drop(s.stream, checkRequest(request).Error())
+	s.request = *request
+	if err := checkRequest(request); err != nil {
+		s.host.drop(s.stream, err.Error())
 		s.refuse(nil)
 		return
 	}
@@ -198,10 +200,10 @@ func (s *Setup) Accept(qp QP, params provider.CMParams) error {
 		return err
 	}
 	reply, t := s.host.accept(&s.request, &params)
-	if params.TrafficClass != 0 { // or the stream keeps the client's
+	if params.TrafficClass != 0 { // Otherwise the stream keeps the client's.
 		s.stream.SetTrafficClass(params.TrafficClass)
 	}
-	return s.connect(qp, t, func(c *Conn) { c.follow(&reply) })
+	return s.connect(qp, t, func(c *Conn) { c.opening.follow(&reply) })
 }
 
 // Reject says no.
@@ -214,8 +216,6 @@ func (s *Setup) Reject(private []byte) error {
 }
 
 func (s *Setup) refuse(private []byte) {
-	var out *buffer
-	s.host.borrow(&out)
-	out.to = len(new(s.host.rejection(&s.request, private)).Append(out.room[:0]))
+	out := s.host.framed(new(s.host.rejection(&s.request, private)))
 	(&lingerer{host: s.host, passive: s.offered, stream: s.finish(), out: out}).start()
 }

@@ -1,6 +1,7 @@
 package iwarp
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/weft/weft/internal/provider"
@@ -11,13 +12,14 @@ import (
 type terms struct {
 	crc               bool
 	readsIn, readsOut uint8
-	ready             wire.Ready // the one message that the active side sends first, or none
+	ready             wire.Ready // The active side sends this message first, if there is one.
 }
 
 func (s *Settings) request(params *provider.CMParams) wire.Frame {
 	f := wire.Frame{CRC: s.CRC, Revision: s.Revision, Private: params.Private}
 	if s.Revision >= 2 {
-		f.Enhanced, f.IRD, f.ORD = true, wire.Depth(params.MaxReadsIn), wire.Depth(params.MaxReadsOut)
+		f.Enhanced = true
+		f.IRD, f.ORD = wire.Depth(params.MaxReadsIn), wire.Depth(params.MaxReadsOut)
 		f.PeerToPeer, f.Ready = s.Ready != 0, s.Ready
 	}
 	return f
@@ -60,12 +62,10 @@ func (s *Settings) accept(request *wire.Frame, params *provider.CMParams) (wire.
 	t.readsOut = uint8(min(wire.Depth(t.readsOut), request.IRD))
 	reply.IRD, reply.ORD = min(wire.Depth(t.readsIn), request.ORD), wire.Depth(t.readsOut)
 	if request.PeerToPeer {
-		own := s.Ready
-		if own == 0 {
-			own = wire.ReadyAny
-		}
+		own := cmp.Or(s.Ready, wire.ReadyAny)
 		// With none in common, the reply lists its own, and the peer gives up or takes one.
-		if reply.PeerToPeer, reply.Ready = true, own; own&request.Ready != 0 {
+		reply.PeerToPeer, reply.Ready = true, own
+		if own&request.Ready != 0 {
 			reply.Ready = preferred(own & request.Ready)
 		}
 		if reply.Ready&wire.ReadyRead != 0 {

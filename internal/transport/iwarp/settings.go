@@ -11,9 +11,9 @@ import (
 
 // Settings say what a host asks of its peers, and how long it waits for them.
 type Settings struct {
-	CRC      bool       // it is used if either end asks
-	Revision uint8      // of the requests that this host makes
-	Ready    wire.Ready // the messages that it offers and takes; with none, it asks for no peer-to-peer mode
+	CRC      bool       // It is used if either end asks.
+	Revision uint8      // This host makes its requests in it.
+	Ready    wire.Ready // It offers and takes these. With none, it asks for no peer-to-peer mode.
 	// Timeout is how long a peer's host may be silent, and a handshake may take. A send waits
 	// half as long for its receive.
 	Timeout time.Duration
@@ -39,9 +39,11 @@ func ParseSettings(list string) (Settings, error) {
 		case "":
 			ok, want = value == "", "given a key"
 		case "crc":
-			s.CRC, ok, want = value == "on", value == "on" || value == "off", "on or off"
+			s.CRC = value == "on"
+			ok, want = value == "on" || value == "off", "on or off"
 		case "mpa":
-			if ok, want = value == "1" || value == "2", "1 or 2"; ok {
+			ok, want = value == "1" || value == "2", "1 or 2"
+			if ok {
 				s.Revision = value[0] - '0'
 			}
 		case "ready":

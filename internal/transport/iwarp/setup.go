@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
@@ -18,14 +19,14 @@ type Setup struct {
 	Notify func(provider.CMEvent)
 
 	host   *Host
-	stream link.Stream // until the handshake has ended, for good or ill
-	timer  *time.Timer
-	inbox  []byte // of the peer's frame
+	stream link.Stream // This is nil once the handshake has ended, for good or ill.
+	timer  clock.Timer
+	inbox  []byte // So much of the peer's frame has come.
 	conn   *Conn
 
 	request  wire.Frame
-	listener *Listener // counts it, until it is decided
-	offered  bool      // to the program
+	listener *Listener // This counts it, until it is decided.
+	offered  bool      // The program has been told of the request.
 	dialling
 }
 
@@ -67,16 +68,14 @@ const overslept = time.Second
 
 // limit has expire called, under the lock, unless the handshake ends or is limited anew.
 func (s *Setup) limit(patience time.Duration, expire func()) {
-	if s.timer != nil {
-		s.timer.Stop()
-	}
-	var timer *time.Timer
-	due := time.Now().Add(patience)
-	timer = time.AfterFunc(patience, func() {
+	stop(s.timer)
+	var timer clock.Timer
+	start := s.host.Clock.Now()
+	timer = s.host.Clock.AfterFunc(patience, func() {
 		s.locked(func() {
 			switch {
 			case s.timer != timer:
-			case time.Since(due) > overslept: // what it waits for may lie unread
+			case s.host.Clock.Now()-start-patience > overslept: // What it waits for may lie unread.
 				s.limit(patience, expire)
 			default:
 				expire()
@@ -101,7 +100,8 @@ func (s *Setup) readFrame(reply bool) (*wire.Frame, error) {
 			return &frame, err
 		}
 		n, err := s.stream.Read(s.inbox[len(s.inbox):size])
-		if s.inbox = s.inbox[:len(s.inbox)+n]; n == 0 {
+		s.inbox = s.inbox[:len(s.inbox)+n]
+		if n == 0 {
 			return nil, err
 		}
 	}
@@ -145,8 +145,8 @@ func (s *Setup) Connected() bool { return s.conn != nil }
 func (s *Setup) Close() {
 	switch {
 	case s.conn != nil:
-		s.conn.Disconnect()
-	case s.stream != nil: // a rejection would say that the program had seen the request
+		s.conn.disconnect()
+	case s.stream != nil: // A rejection would say that the program had seen the request.
 		s.finish().Close()
 	}
 }

@@ -2,8 +2,8 @@ package iwarp
 
 import (
 	"fmt"
-	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/queue"
 	wire "github.com/weft/weft/internal/wire/iwarp"
 )
@@ -15,73 +15,54 @@ const ticks = 20
 // no clock. A peer's process may pause for any time, since its kernel answers for it: only a
 // silent host ends an established conn. TCP's keep-alive finds that while nothing is on its way.
 type watchdog struct {
-	timer, holdTimer  *time.Timer
-	ticking           bool
-	bytesIn, bytesOut uint64
-	delivered         uint64   // bytesOut, when the peer's host last had all of it
-	limbo, hunger     int      // in ticks
-	waiting           wire.MSN // the last send that was counted as waiting
+	conn      *Conn
+	timer     clock.Timer
+	ticking   bool
+	delivered uint64 // So much had been written when the peer's host last had all of it.
+	limbo     int    // For so many ticks the conn was yet to be established, or to hear of its end.
 }
 
-// inLimbo reports whether the conn is still to be established, or still to hear of its end.
-func (c *Conn) inLimbo() bool { return c.awaited != 0 || c.cut != nil }
+func (w *watchdog) waits() bool {
+	c := w.conn
+	inLimbo := c.opening.awaited != 0 || c.out.cut != nil
+	return w.delivered != c.out.written || c.responder.starved || inLimbo
+}
 
-func (c *Conn) waits() bool { return c.delivered != c.bytesOut || c.starved || c.inLimbo() }
-
-func (c *Conn) watch() {
-	if c.ticking || !c.waits() {
+func (w *watchdog) watch() {
+	if w.ticking || !w.waits() {
 		return
 	}
-	c.ticking = true
-	if period := c.host.Timeout / ticks; c.timer == nil {
-		c.timer = time.AfterFunc(period, c.tick)
+	w.ticking = true
+	h := w.conn.qp.host
+	if w.timer == nil {
+		w.timer = h.Clock.AfterFunc(h.Timeout/ticks, func() { w.conn.locked(w.tick) })
 	} else {
-		c.timer.Reset(period)
+		w.timer.Reset(h.Timeout / ticks)
 	}
 }
 
-func (c *Conn) stopWatching() {
-	for _, t := range [...]*time.Timer{c.timer, c.holdTimer} {
-		if t != nil {
-			t.Stop()
-		}
-	}
-}
-
-func (c *Conn) starve() {
-	if c.starved = true; c.waiting != c.receives+1 {
-		c.waiting = c.receives + 1
-		c.pair.Count(queue.CountRNRWaits)
-	}
-}
-
-func (c *Conn) tick() {
-	c.pair.Lock()
-	defer c.pair.Unlock()
-	if c.ticking = false; !c.live() {
-		return
-	}
-	pending, err := c.stream.Undelivered()
+func (w *watchdog) tick() {
+	c, h := w.conn, w.conn.qp.host
+	w.ticking = false
+	pending, err := c.qp.stream.Undelivered()
 	if !pending {
-		c.delivered = c.bytesOut
+		w.delivered = c.out.written
 	}
-	awaitsOtherHost := c.awaited != 0 && !c.host.isLocal(c.stream)
-	if c.starved { // and so does not listen
-		c.hunger++
-	} else if c.cut != nil || awaitsOtherHost {
-		c.limbo++
+	awaitsOtherHost := c.opening.awaited != 0 && !h.isLocal(c.qp.stream)
+	if c.responder.starved { // The conn does not listen meanwhile, so it is not in limbo.
+		c.responder.hunger++
+	} else if c.out.cut != nil || awaitsOtherHost {
+		w.limbo++
 	}
 	switch {
 	case err != nil:
-		c.lose(fmt.Errorf("%w: its host has answered nothing for %v: check the network, or set WEFT_PATIENCE", err, max(c.host.Timeout, c.pair.Persistence().Patience)))
-	case c.hunger > ticks/2:
-		c.pair.Count(queue.DropNoReceive)
-		c.endWith("a send from %s found no receive in %v: post receives earlier, or raise the timeout in WEFT_IWARP", c.peer, c.host.patience())
-		c.terminate(wire.CauseNoBuffer, c.in.bytes())
-		c.pair.Break(c.ending.Error())
-	case c.limbo >= ticks:
-		c.lose(fmt.Errorf("nothing has moved for %v: see whether the peer is stopped, or raise the timeout in WEFT_IWARP", c.host.Timeout))
+		c.ending.lose(fmt.Errorf("%w: its host has answered nothing for %v: check the network, or set WEFT_PATIENCE", err, max(h.Timeout, c.qp.pair.Persistence().Patience)))
+	case c.responder.hunger > ticks/2:
+		c.ending.because("a send from %s found no receive in %v: post receives earlier, or raise the timeout in WEFT_IWARP", c.ending.peer, h.patience())
+		c.qp.pair.Break(c.ending.terminate(queue.DropNoReceive, wire.CauseNoBuffer, c.receiver.in.bytes()))
+	case w.limbo >= ticks:
+		c.ending.lose(fmt.Errorf("nothing has moved for %v: see whether the peer is stopped, or raise the timeout in WEFT_IWARP", h.Timeout))
 	default:
-		c.watch()
+		w.watch()
 	}
 }

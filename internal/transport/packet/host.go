@@ -1,7 +1,18 @@
 // Package packet is the transport of raw packet QPs: a send is one Ethernet frame, and flow
 // rules decide which QPs receive a frame.
 //
-// Locks are taken in this order: receiving, a pair's, sending, watching.
+// # The flow
+//
+//	a post --> QP.Transmit --> socket --> Host.sort --> the pairs whose flows match
+//	               +---------> loop ------^
+//
+// # The invariants
+//
+//   - Locks are taken in this order: receiving, a pair's, sending, watching.
+//   - Nobody holds two pairs' locks, so a frame for another QP of the host waits in the loop.
+//   - A QP gets a frame once, however many of its flows match.
+//   - The host starts no goroutine and no timer. Frames that found no room are tried again by the
+//     next Poll or Receive, which Sleep asks for.
 package packet
 
 import (
@@ -24,7 +35,7 @@ const retryTime = 200 * time.Microsecond
 type Config struct {
 	Network ethernet.Network
 	Now     func() time.Duration
-	MAC     func() ether.MAC // the interface's; zero for loopback
+	MAC     func() ether.MAC // It gives the interface's, or zero for loopback.
 	// Wake makes the device's goroutine call Receive. It must not block.
 	Wake func()
 	// Active counts the socket while it is open.
@@ -35,20 +46,20 @@ type Config struct {
 type Host struct {
 	Config
 	open, watched atomic.Bool
-	stalled       atomic.Bool // frames wait for room
-	asleep        atomic.Bool // the goroutine has no timer for that
+	stalled       atomic.Bool // Frames wait for room.
+	asleep        atomic.Bool // The goroutine has no timer for that.
 
-	socket   ethernet.Socket // changes under all three locks
+	socket   ethernet.Socket // This changes under all three locks.
 	sending  shared.Lock
 	watching sync.Mutex
-	retired  queue.Counts // under watching
+	retired  queue.Counts // This is under watching.
 
 	receiving sync.Mutex
 	qps       []*QP
-	flows     []*Flow // in the order of their turns
+	flows     []*Flow // They are in the order of their turns.
 	deliver   func(*ethernet.Frame)
-	locked    *queue.Pair // stays so from frame to frame
-	serial    uint64      // of the frame
+	locked    *queue.Pair // It stays locked from frame to frame.
+	serial    uint64      // This numbers the frames.
 	key       ether.Key
 
 	loop loop

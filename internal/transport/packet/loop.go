@@ -7,9 +7,9 @@ import (
 	"github.com/weft/weft/internal/wire/ether"
 )
 
-// A link does not give a frame back to the QP that sent it, so a NIC copies those that are
-// for the QP itself. Here a sender cannot lock another pair. It leaves the copy in a batch,
-// which the host sorts as it does the socket's frames.
+// An Ethernet link does not give a frame back to the interface that sent it, so a NIC copies
+// those that are for its own QPs. Here a sender cannot lock another pair. It leaves the copy in a
+// batch, which the host sorts as it does the socket's frames.
 
 // The most that a batch holds.
 const (
@@ -19,7 +19,7 @@ const (
 
 // loop holds the frames on their way from one QP to the others.
 type loop struct {
-	waiting  atomic.Bool // filling is not empty
+	waiting  atomic.Bool // There are frames in filling.
 	overflow atomic.Uint64
 
 	// These are under the host's sending.
@@ -51,7 +51,7 @@ func (h *Host) steerLoop() {
 	for _, f := range h.flows {
 		listeners[f.qp] = true
 	}
-	echoes := own == ether.MAC{} // the loopback interface gives every frame back by itself
+	echoes := own == ether.MAC{} // The loopback interface gives every frame back by itself.
 
 	h.sending.Lock()
 	defer h.sending.Unlock()

@@ -14,8 +14,8 @@ type QP struct {
 	host   *Host
 	socket ethernet.Socket
 	pair   atomic.Pointer[queue.Pair]
-	last   uint64 // the serial of its last frame, under the host's receiving
-	heard  bool   // another QP has flows; under the host's sending
+	last   uint64 // This is the serial of its last frame, under the host's receiving.
+	heard  bool   // Another QP has flows. This is under the host's sending.
 }
 
 // Own gives the QP its pair.
@@ -30,32 +30,35 @@ func (q *QP) Path() provider.Path { return q.socket.Path() }
 // Transmit implements queue.Transport.
 func (q *QP) Transmit() {
 	pair := q.pair.Load()
+	requests := pair.Requester()
 	q.host.sending.Lock()
 	room := true
-	for w := pair.Requester().Next(); w != nil; w = pair.Requester().Next() {
+	for w := requests.Next(); w != nil; w = requests.Next() {
 		slot := q.socket.Slot(w.Length)
 		if slot == nil {
 			err := q.socket.Flush()
-			if slot = q.socket.Slot(w.Length); slot == nil && err != nil && err != syscall.EAGAIN {
-				pair.Count(queue.DropSendFailed) // as a NIC would, without a link
-				pair.Requester().Sent(w)
+			slot = q.socket.Slot(w.Length)
+			if slot == nil && err != nil && err != syscall.EAGAIN {
+				pair.Count(queue.DropSendFailed) // A NIC would lose it too, while its Ethernet link is down.
+				requests.Sent(w)
 				continue
 			}
 		}
-		if room = slot != nil; !room || !pair.Requester().Gather(pair.Requester().Transmitted(), 0, slot) {
+		room = slot != nil
+		if !room || !requests.Gather(requests.Transmitted(), 0, slot) {
 			break
 		}
 		if q.heard {
 			q.host.loopBack(q, slot)
 		}
 		q.socket.Queue(slot)
-		pair.Requester().Sent(w)
+		requests.Sent(w)
 	}
 	if q.socket.Flush() == syscall.EAGAIN || !room {
 		q.host.stall()
 	}
 	q.host.sending.Unlock()
-	pair.Requester().Complete(pair.Requester().Transmitted())
+	requests.Complete(requests.Transmitted())
 }
 
 // Collect implements queue.Transport.

@@ -116,13 +116,14 @@ func ParseFrame(b []byte, reply bool) (Frame, error) {
 		return f, nil
 	}
 	if len(f.Private) < enhancedSize {
-		if f.Reject { // siw refuses so
+		if f.Reject { // siw refuses so.
 			return f, nil
 		}
 		return Frame{}, ErrPrivate
 	}
 	in, out := big.Uint16(f.Private), big.Uint16(f.Private[2:])
-	f.Enhanced, f.PeerToPeer, f.Private = true, in&firstBit != 0, f.Private[enhancedSize:]
+	f.Enhanced, f.PeerToPeer = true, in&firstBit != 0
+	f.Private = f.Private[enhancedSize:]
 	f.IRD, f.ORD = Depth(in)&Unstated, Depth(out)&Unstated
 	f.Ready = bit(in&secondBit != 0, ReadySend) | bit(out&firstBit != 0, ReadyWrite) | bit(out&secondBit != 0, ReadyRead)
 	return f, nil

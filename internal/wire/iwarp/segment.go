@@ -17,18 +17,22 @@ const (
 	OpTerminate
 )
 
+var opcodeNames = [...]string{"write", "read request", "read response", "send", "send", "send", "send", "Terminate"}
+
+func (o Opcode) known() bool { return int(o) < len(opcodeNames) }
+
 func (o Opcode) String() string {
-	if o > OpTerminate {
+	if !o.known() {
 		return fmt.Sprintf("opcode %d", uint8(o))
 	}
-	return [...]string{"write", "read request", "read response", "send", "send", "send", "send", "Terminate"}[o]
+	return opcodeNames[o]
 }
 
 // Tagged reports whether the operation's segments name their place by a tag.
 func (o Opcode) Tagged() bool { return o == OpWrite || o == OpReadResponse }
 
 // IsSend reports whether the operation is one of the four sends.
-func (o Opcode) IsSend() bool { return o >= OpSend && o <= OpSendSolicitedInvalidate }
+func (o Opcode) IsSend() bool { return o == OpSend || o.Solicits() || o.Invalidates() }
 
 // Solicits reports whether the operation is a send with a solicited event.
 func (o Opcode) Solicits() bool { return o == OpSendSolicited || o == OpSendSolicitedInvalidate }
@@ -66,10 +70,10 @@ type (
 type Header struct {
 	Op     Opcode
 	Last   bool
-	STag   STag   // of a tagged segment, or the one that a send invalidates
-	MSN    MSN    // of an untagged one
-	Offset uint64 // in the tagged buffer, or in the message
-	Length int    // of the payload
+	STag   STag   // A tagged segment has one, and so does a send that invalidates.
+	MSN    MSN    // An untagged segment has one.
+	Offset uint64 // This is in the tagged buffer, or in the message.
+	Length int    // This counts only the payload.
 }
 
 // The sizes of an FPDU and its parts.
@@ -98,7 +102,7 @@ func Padding(length int) int { return -length & 3 }
 
 // MaxPayload returns the longest payload whose FPDU fits a TCP segment (RFC 5044, 4.5).
 func (o Opcode) MaxPayload(mss int) int {
-	const maxULPDU = 64768 // section 3
+	const maxULPDU = 64768 // Section 3 sets this.
 	return min(mss, lengthSize+maxULPDU+CRCSize)&^3 - CRCSize - o.HeaderSize()
 }
 
@@ -139,13 +143,15 @@ func (h *Header) Parse(b []byte) Cause {
 	if h.Length < 0 || len(b) < size {
 		return CauseBadStream
 	}
-	h.Op, h.Last, h.STag = Opcode(b[3]&0xf), b[2]&flagLast != 0, STag(big.Uint32(b[4:]))
+	h.Op, h.Last = Opcode(b[3]&0xf), b[2]&flagLast != 0
+	h.STag = STag(big.Uint32(b[4:]))
 	tagged := size == taggedSize
 	var queue uint32
 	if tagged {
 		h.MSN, h.Offset = 0, big.Uint64(b[8:])
 	} else {
-		queue, h.MSN, h.Offset = big.Uint32(b[8:]), MSN(big.Uint32(b[12:])), uint64(big.Uint32(b[16:]))
+		queue = big.Uint32(b[8:])
+		h.MSN, h.Offset = MSN(big.Uint32(b[12:])), uint64(big.Uint32(b[16:]))
 	}
 	switch {
 	case b[2]&3 != ddpVersion && tagged:
@@ -156,7 +162,7 @@ func (h *Header) Parse(b []byte) Cause {
 		return CauseBadQueue
 	case b[3]>>6 != rdmapVersion:
 		return CauseRDMAPVersion
-	case h.Op > OpTerminate || h.Op.Tagged() != tagged || h.Op.queue() != queue:
+	case !h.Op.known() || h.Op.Tagged() != tagged || h.Op.queue() != queue:
 		return CauseBadOpcode
 	}
 	return NoCause

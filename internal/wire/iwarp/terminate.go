@@ -104,7 +104,8 @@ func AppendTerminate(b []byte, cause Cause, fpdu []byte) []byte {
 		flags, quoted = hasLength|hasHeader, fpdu[:headerSize(fpdu)]
 		const withRead = MaxHeaderSize + ReadRequestSize
 		var h Header
-		if h.Parse(fpdu) == NoCause && h.Op == OpReadRequest && h.Length == ReadRequestSize && len(fpdu) >= withRead {
+		isRead := h.Parse(fpdu) == NoCause && h.Op == OpReadRequest && h.Length == ReadRequestSize
+		if isRead && len(fpdu) >= withRead {
 			flags, quoted = flags|hasRead, fpdu[:withRead]
 		}
 	}
@@ -115,7 +116,7 @@ func AppendTerminate(b []byte, cause Cause, fpdu []byte) []byte {
 type Terminate struct {
 	Cause    Cause
 	Quotes   bool
-	Offender Header // if it Quotes one
+	Offender Header // This counts only if Quotes is set.
 }
 
 // ParseTerminate reads one, and reports whether it has a cause.
@@ -130,7 +131,7 @@ func ParseTerminate(b []byte) (t Terminate, ok bool) {
 	if quoted := b[controlSize:]; b[2]&hasHeader != 0 && len(quoted) >= taggedSize {
 		var header [MaxHeaderSize]byte
 		copy(header[:], quoted)
-		big.PutUint16(header[:], max(big.Uint16(quoted), MaxHeaderSize)) // the length is optional
+		big.PutUint16(header[:], max(big.Uint16(quoted), MaxHeaderSize)) // The length is optional.
 		t.Quotes = len(quoted) >= headerSize(quoted) && t.Offender.Parse(header[:]) == NoCause
 		t.Offender.Length = 0
 	}

@@ -46,6 +46,9 @@ func describeSource(t *testing.T) (lines []string) {
 	variable, counter := regexp.MustCompile(`^"WEFT_[A-Z]+"$`), regexp.MustCompile(`^"[a-z_]+"$`)
 	for _, folder := range []string{"cmd/weft", "dropin/core", "internal/devices", "internal/tools/doctor", "internal/tools/filecopy", "internal/tools/perf", "internal/queue", "internal/soft", "rawnet"} {
 		files, _ := filepath.Glob("../../" + folder + "/*.go")
+		if folder == "internal/tools/perf" { // Its JSON is in a package under it.
+			files, _ = filepath.Glob("../../" + folder + "/*/*.go")
+		}
 		for _, name := range files {
 			if strings.HasSuffix(name, "_test.go") || strings.HasSuffix(name, "doctor/protocol.go") { // that has a version of its own
 				continue

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weft/weft/internal/tools/perf"
+	"github.com/weft/weft/internal/tools/perf/spec"
 )
 
 // addDatagramFlags takes those of the other tests' flags that apply, and adds UDP's.
-func addDatagramFlags(f *pflag.FlagSet, o *perf.Options) {
+func addDatagramFlags(f *pflag.FlagSet, o *spec.Options) {
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	addTestFlags(all, o)
 	f.SortFlags = false
@@ -22,7 +22,7 @@ func addDatagramFlags(f *pflag.FlagSet, o *perf.Options) {
 			f.AddFlag(flag)
 		}
 	}
-	udp, streams := o.Test.Verb == perf.UDP, o.Test.Kind == perf.Bandwidth
+	udp, streams := o.Test.Verb == spec.UDP, o.Test.Kind == spec.Bandwidth
 
 	take(true, "port", "")
 	take(true, "source_ip", "")

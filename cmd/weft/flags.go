@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weft/weft/internal/tools/perf"
+	"github.com/weft/weft/internal/tools/perf/spec"
 	"github.com/weft/weft/verbs"
 )
 
 // addTestFlags keeps perftest's names, long and short.
-func addTestFlags(f *pflag.FlagSet, o *perf.Options) {
+func addTestFlags(f *pflag.FlagSet, o *spec.Options) {
 	f.SortFlags = false
 	number(f, &o.Port, "port", "p", "the server's port")
 	parsed(f, &o.SourceIP, parseAddress, "source_ip", "", "listen on, or connect from, this `address` alone")
@@ -26,7 +26,7 @@ func addTestFlags(f *pflag.FlagSet, o *perf.Options) {
 	number(f, &o.TrafficClass, "tclass", "", "the IP traffic class of this end's packets: the DSCP times four")
 	f.BoolVarP(&o.CM, "rdma_cm", "R", false, "set up through the RDMA connection manager, not TCP")
 	f.BoolVarP(&o.Multicast, "mcg", "g", false, "send to a multicast group; implies -c UD")
-	parsed(f, &o.Group, parseGroup, "MGID", "M", "the `group` of -g (default "+perf.DefaultGroup+")")
+	parsed(f, &o.Group, parseGroup, "MGID", "M", "the `group` of -g (default "+spec.DefaultGroup+")")
 	f.StringVar((*string)(&o.Memory), "memory", string(o.Memory), "the `kind` of region: alloc (AllocMR) or reg (RegMR)")
 
 	parsed(f, &o.Size, parseSize, "size", "s", "`bytes` in a message; K, M or G may follow (default 65536 for bandwidth, 2 for latency)")
@@ -75,7 +75,7 @@ func parsed[T comparable](f *pflag.FlagSet, to *T, parse func(string) (T, error)
 
 func number(f *pflag.FlagSet, to *int, name, short, usage string) {
 	v := value[int]{to: to, parse: parseNumber}
-	if *to != perf.Auto {
+	if *to != spec.Auto {
 		v.initial = strconv.Itoa(*to)
 	}
 	f.VarP(v, name, short, usage)
@@ -124,7 +124,7 @@ func parseConnection(text string) (verbs.QPType, error) {
 func parseGroup(text string) (netip.Addr, error) {
 	addr, err := netip.ParseAddr(text)
 	if err != nil || !addr.IsMulticast() || addr.Zone() != "" {
-		return addr, errors.New("give a multicast address, such as " + perf.DefaultGroup + " or ff15::4791")
+		return addr, errors.New("give a multicast address, such as " + spec.DefaultGroup + " or ff15::4791")
 	}
 	return addr, nil
 }

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/hw/ibv"
-	"github.com/weft/weft/internal/tools/perf"
+	"github.com/weft/weft/internal/tools/perf/spec"
 	"github.com/weft/weft/verbs"
 )
 
@@ -154,10 +154,10 @@ func TestDescribeInfiniBand(t *testing.T) {
 }
 
 func TestLocalJSON(t *testing.T) {
-	for _, test := range perf.Tests() {
+	for _, test := range spec.Tests() {
 		t.Run(test.String(), func(t *testing.T) {
 			args, entries := "perf "+test.String()+" --local --json --verify -n 50", 1
-			if test.Kind == perf.Bandwidth {
+			if test.Kind == spec.Bandwidth {
 				args, entries = args+" -b", 2
 			}
 			doc := wantKeys(t, []byte(start(t, args).succeeds(t)), "device path results test")
@@ -166,7 +166,7 @@ func TestLocalJSON(t *testing.T) {
 				t.Fatalf("got %s (%v)", doc, err)
 			}
 			entry := wantKeys(t, results[0], "bytes bytes_per_sec iterations lat_ns msgs_per_sec")
-			if test.Kind == perf.Latency {
+			if test.Kind == spec.Latency {
 				wantKeys(t, entry["lat_ns"], "max mean min p50 p99 p999")
 			} else if !bytes.Equal(entry["lat_ns"], []byte("null")) {
 				t.Errorf("lat_ns is %s", entry["lat_ns"])

@@ -12,21 +12,23 @@ import (
 	"golang.org/x/term"
 
 	"github.com/weft/weft/internal/tools/perf"
+	"github.com/weft/weft/internal/tools/perf/report"
+	"github.com/weft/weft/internal/tools/perf/spec"
 	"github.com/weft/weft/verbs"
 )
 
 func perfCommand() *cobra.Command {
 	var tests []*cobra.Command
-	for _, test := range slices.Concat(perf.Tests(), perf.DatagramTests()) {
+	for _, test := range slices.Concat(spec.Tests(), spec.DatagramTests()) {
 		tests = append(tests, testCommand(test))
 	}
 	return group("perf", "Measure bandwidth and latency, as perftest does", "test", tests...)
 }
 
-func testCommand(test perf.Test) *cobra.Command {
-	o, local := perf.DefaultOptions(test), false
-	kind := map[perf.Kind]string{perf.Bandwidth: "bandwidth", perf.Latency: "latency"}[test.Kind]
-	noun := cmp.Or(map[perf.Verb]string{perf.Raw: "raw Ethernet frame", perf.UDP: "UDP datagram"}[test.Verb], string(test.Verb))
+func testCommand(test spec.Test) *cobra.Command {
+	o, local := spec.DefaultOptions(test), false
+	kind := map[spec.Kind]string{spec.Bandwidth: "bandwidth", spec.Latency: "latency"}[test.Kind]
+	noun := cmp.Or(map[spec.Verb]string{spec.Raw: "raw Ethernet frame", spec.UDP: "UDP datagram"}[test.Verb], string(test.Verb))
 	short := fmt.Sprintf("Measure the %s of %ss", kind, noun)
 	cmd := &cobra.Command{
 		Use:   test.String() + " [HOST]",
@@ -34,7 +36,7 @@ func testCommand(test perf.Test) *cobra.Command {
 		Long:  short + ".\n\nWith no HOST this is the server, and with one the client. --local runs both.",
 		Args:  atMost(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			out, given := perf.Output{Results: cmd.OutOrStdout(), Notices: cmd.ErrOrStderr()}, cmd.Flags().Changed
+			out, given := report.Output{Results: cmd.OutOrStdout(), Notices: cmd.ErrOrStderr()}, cmd.Flags().Changed
 			if term.IsTerminal(int(os.Stderr.Fd())) {
 				out.Progress = os.Stderr
 			}

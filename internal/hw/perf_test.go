@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/tools/perf"
+	"github.com/weft/weft/internal/tools/perf/report"
+	"github.com/weft/weft/internal/tools/perf/spec"
 	"github.com/weft/weft/verbs"
 )
 
@@ -28,9 +30,9 @@ func TestPerfOnInfiniBand(t *testing.T) {
 	for _, connection := range []verbs.QPType{verbs.RC, verbs.UD} {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		o := perf.DefaultOptions(perf.Test{Verb: perf.Send, Kind: perf.Latency})
+		o := spec.DefaultOptions(spec.Test{Verb: spec.Send, Kind: spec.Latency})
 		o.Device, o.Connection, o.RxDepth, o.Port, o.SourceIP = "mock0", connection, 2, 0, netip.MustParseAddr("127.0.0.1")
-		if err := perf.Run(ctx, o, perf.Output{}); err == nil || !strings.Contains(err.Error(), "port 1 of mock0 is down") {
+		if err := perf.Run(ctx, o, report.Output{}); err == nil || !strings.Contains(err.Error(), "port 1 of mock0 is down") {
 			t.Fatalf("on the port that is down: %v", err)
 		}
 		o.DevicePort = 2
@@ -41,13 +43,13 @@ func TestPerfOnInfiniBand(t *testing.T) {
 			client := o
 			client.Host, client.Port = "127.0.0.1", int(netip.MustParseAddrPort(strings.Fields(notice)[5]).Port())
 			go func() {
-				dialled <- perf.Run(ctx, client, perf.Output{Notices: io.Discard, Results: writerFunc(func(text string) {
+				dialled <- perf.Run(ctx, client, report.Output{Notices: io.Discard, Results: writerFunc(func(text string) {
 					head += text
 					cancel()
 				})})
 			}()
 		}
-		served := perf.Run(ctx, o, perf.Output{Results: io.Discard, Notices: writerFunc(dial)})
+		served := perf.Run(ctx, o, report.Output{Results: io.Discard, Notices: writerFunc(dial)})
 		select {
 		case err := <-dialled:
 			if !strings.Contains(head, "remote address: LID 0x0016 GID fe80::2 ") {

@@ -11,6 +11,11 @@ import (
 	"net/netip"
 	"os/exec"
 	"time"
+
+	"github.com/weft/weft/internal/tools/perf/harness"
+	"github.com/weft/weft/internal/tools/perf/perftest"
+	"github.com/weft/weft/internal/tools/perf/report"
+	"github.com/weft/weft/internal/tools/perf/spec"
 )
 
 // With --local, a test of datagrams runs over a veth pair between two new network namespaces.
@@ -27,13 +32,14 @@ type vethEnd struct {
 
 // The addresses are of the range for benchmarks (RFC 2544).
 var vethEnds = [...]vethEnd{
-	server: {"server", 101, netip.MustParsePrefix("198.18.0.1/24"), netip.MustParsePrefix("198.18.0.11/24")},
-	client: {"client", 102, netip.MustParsePrefix("198.18.0.2/24"), netip.MustParsePrefix("198.18.0.12/24")},
+	spec.Server: {"server", 101, netip.MustParsePrefix("198.18.0.1/24"), netip.MustParsePrefix("198.18.0.11/24")},
+	spec.Client: {"client", 102, netip.MustParsePrefix("198.18.0.2/24"), netip.MustParsePrefix("198.18.0.12/24")},
 }
 
 // place returns the options of the end that runs here.
-func (v vethEnd) place(o Options) Options {
-	o.Host, o.Port, o.SourceIP = vethEnds[server].kernel.Addr().String(), 0, v.kernel.Addr()
+func (v vethEnd) place(o spec.Options) spec.Options {
+	o.Host, o.Port = vethEnds[spec.Server].kernel.Addr().String(), 0
+	o.SourceIP = v.kernel.Addr()
 	if !o.Kernel {
 		o.Device, o.Address = "roce_"+v.name, v.rawnet
 	}
@@ -41,17 +47,17 @@ func (v vethEnd) place(o Options) Options {
 }
 
 func (v vethEnd) awaitCarrier(ctx context.Context) error {
-	for start := time.Now(); time.Since(start) < helloTimeout && ctx.Err() == nil; time.Sleep(time.Millisecond) {
+	for start := time.Now(); time.Since(start) < perftest.HelloTimeout && ctx.Err() == nil; time.Sleep(time.Millisecond) {
 		if netif, err := net.InterfaceByName(v.name); err != nil || netif.Flags&net.FlagRunning != 0 {
 			return err
 		}
 	}
-	return causeOr(ctx, fmt.Errorf("the veth pair did not come up in %v: is the host overloaded?", helloTimeout))
+	return harness.CauseOr(ctx, fmt.Errorf("the veth pair did not come up in %v: is the host overloaded?", perftest.HelloTimeout))
 }
 
-func runIsolated(ctx context.Context, o Options, child *exec.Cmd, out Output) error {
-	o = vethEnds[client].place(o)
-	if err := cmp.Or(o.check(), isolate(child)); err != nil {
+func runIsolated(ctx context.Context, o spec.Options, child *exec.Cmd, out report.Output) error {
+	o = vethEnds[spec.Client].place(o)
+	if err := cmp.Or(o.Check(), isolate(child)); err != nil {
 		return err
 	}
 	c, err := startChild(child, out)
@@ -74,8 +80,8 @@ func runIsolated(ctx context.Context, o Options, child *exec.Cmd, out Output) er
 	return nil
 }
 
-func (o order) runIsolatedClient(ctx context.Context, out Output) error {
-	child, own := exec.Command(o.Server[0], o.Server[1:]...), vethEnds[client]
+func (o order) runIsolatedClient(ctx context.Context, out report.Output) error {
+	child, own := exec.Command(o.Server[0], o.Server[1:]...), vethEnds[spec.Client]
 	if err := isolate(child); err != nil {
 		return err
 	}
@@ -83,14 +89,15 @@ func (o order) runIsolatedClient(ctx context.Context, out Output) error {
 	if err != nil {
 		return fmt.Errorf("cannot start the local server: %w", err)
 	}
-	if err = makeVeth(own, vethEnds[server], child.Process.Pid); err == nil {
+	err = makeVeth(own, vethEnds[spec.Server], child.Process.Pid)
+	if err == nil {
 		err = own.raise()
 	}
 	if err != nil {
 		s.stop()
 		return err
 	}
-	return s.lead(ctx, vethEnds[server].place(o.Options), func(port int) error {
+	return s.lead(ctx, vethEnds[spec.Server].place(o.Options), func(port int) error {
 		if err := own.awaitCarrier(ctx); err != nil {
 			return err
 		}
@@ -105,8 +112,8 @@ type relay func(text string) error
 func (r relay) Write(text []byte) (int, error) { return len(text), r(string(text)) }
 
 // relayTo needs no lock: the meter stops before anything else is printed.
-func relayTo(replies *json.Encoder, progress bool) Output {
-	out := Output{
+func relayTo(replies *json.Encoder, progress bool) report.Output {
+	out := report.Output{
 		Results: relay(func(text string) error { return replies.Encode(reply{Results: text}) }),
 		Notices: relay(func(text string) error { return replies.Encode(reply{Notices: text}) }),
 	}
@@ -116,7 +123,7 @@ func relayTo(replies *json.Encoder, progress bool) Output {
 	return out
 }
 
-func (r reply) print(out Output) (err error) {
+func (r reply) print(out report.Output) (err error) {
 	switch {
 	case r.Results != "":
 		_, err = io.WriteString(out.Results, r.Results)

@@ -11,6 +11,13 @@ import (
 	"net/netip"
 	"os/exec"
 	"time"
+
+	"github.com/weft/weft/internal/tools/perf/harness"
+	"github.com/weft/weft/internal/tools/perf/host"
+	"github.com/weft/weft/internal/tools/perf/perftest"
+	"github.com/weft/weft/internal/tools/perf/rdma"
+	"github.com/weft/weft/internal/tools/perf/report"
+	"github.com/weft/weft/internal/tools/perf/spec"
 )
 
 // With --local the client starts the server, and sends it an order on its standard
@@ -19,11 +26,11 @@ import (
 // client dies.
 
 type order struct {
-	Options Options
-	CPUs    []cpu
+	Options spec.Options
+	CPUs    []host.CPU
 	// Server, if set, is the command line of a server. The child is then the client (isolated.go).
 	Server   []string
-	Progress bool // the client has a terminal
+	Progress bool // The client has a terminal.
 }
 
 type reply struct {
@@ -33,52 +40,50 @@ type reply struct {
 	Results, Notices, Progress string
 }
 
-// cpu is the number of a core.
-type cpu int
-
 // exitTimeout is how long the server has to exit once it is told to.
 const exitTimeout = 3 * time.Second
 
 // RunLocal runs both ends of a test on this host. It starts child, which must call
 // [ServeLocal] on its standard input and output, and pins each process to a core
 // for each thread, or to half the cores.
-func RunLocal(ctx context.Context, o Options, child *exec.Cmd, out Output) error {
+func RunLocal(ctx context.Context, o spec.Options, child *exec.Cmd, out report.Output) error {
 	if o.Test.Datagrams() {
 		return runIsolated(ctx, o, child, out)
 	}
 	o.Device = cmp.Or(o.Device, "roce_lo")
 	o.SourceIP = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	o.Host, o.Port = o.SourceIP.String(), 0
-	e, err := openEnd(o, client, out)
+	if err := o.Check(); err != nil {
+		return err
+	}
+	e := &rdma.End{End: harness.NewEnd(&o, spec.Client, out)}
+	defer e.Close()
+	err := e.Open()
+	if err == nil && o.CM { // The connection manager goes by the device's addresses.
+		o.SourceIP, err = e.OwnAddress()
+		o.Host = o.SourceIP.String()
+	}
 	if err != nil {
 		return err
 	}
-	defer e.close()
-	if o.CM { // which goes by the device's addresses
-		if o.SourceIP, err = ownAddress(e.dev); err != nil {
-			return err
-		}
-		e.opts.SourceIP, e.opts.Host = o.SourceIP, o.SourceIP.String()
-	}
-
 	s, err := startChild(child, out)
 	if err != nil {
 		return fmt.Errorf("cannot start the local server: %w", err)
 	}
 	return s.lead(ctx, o, func(port int) error {
-		e.opts.Port = port
-		return e.dial(ctx)
+		o.Port = port
+		return e.Dial(ctx)
 	})
 }
 
 // lead gives the server its order and its cores, and runs the client on others.
-func (s *localChild) lead(ctx context.Context, o Options, runClient func(port int) error) error {
-	cpus := allowedCPUs()
+func (s *localChild) lead(ctx context.Context, o spec.Options, runClient func(port int) error) error {
+	cpus := host.AllowedCPUs()
 	each := min(o.Threads, len(cpus)/2)
 	s.give(order{Options: o, CPUs: cpus[:each]})
 	port, err := s.port(ctx)
 	if err == nil {
-		pin(cpus[each:][:each])
+		host.Pin(cpus[each:][:each])
 		fitRuntime(o)
 		err = runClient(port)
 	}
@@ -86,7 +91,7 @@ func (s *localChild) lead(ctx context.Context, o Options, runClient func(port in
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return context.Cause(ctx)
-	case errors.Is(err, errPeerGone):
+	case errors.Is(err, perftest.ErrPeerGone):
 		return fmt.Errorf("the local server failed: %s", failure)
 	}
 	return err
@@ -96,11 +101,11 @@ type localChild struct {
 	cmd     *exec.Cmd
 	input   io.WriteCloser
 	ports   chan int
-	done    chan struct{} // closed when the output ends
-	failure string        // set before done is closed
+	done    chan struct{} // It is closed when the output ends.
+	failure string        // It is set before done is closed.
 }
 
-func startChild(cmd *exec.Cmd, out Output) (*localChild, error) {
+func startChild(cmd *exec.Cmd, out report.Output) (*localChild, error) {
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -120,7 +125,7 @@ func startChild(cmd *exec.Cmd, out Output) (*localChild, error) {
 // give fails only if the child has died, which the end of its output tells.
 func (s *localChild) give(o order) { _ = json.NewEncoder(s.input).Encode(o) }
 
-func (s *localChild) readReplies(replies *json.Decoder, out Output) {
+func (s *localChild) readReplies(replies *json.Decoder, out report.Output) {
 	defer close(s.done)
 	for s.failure == "" {
 		var r reply
@@ -142,11 +147,11 @@ func (s *localChild) port(ctx context.Context) (int, error) {
 	case port := <-s.ports:
 		return port, nil
 	case <-s.done:
-		return 0, errPeerGone
+		return 0, perftest.ErrPeerGone
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
-	case <-time.After(setUpTimeout):
-		return 0, fmt.Errorf("the local server did not start in %v: is the host overloaded?", setUpTimeout)
+	case <-time.After(perftest.SetUpTimeout):
+		return 0, fmt.Errorf("the local server did not start in %v: is the host overloaded?", perftest.SetUpTimeout)
 	}
 }
 
@@ -155,7 +160,7 @@ func (s *localChild) stop() string {
 	s.input.Close()
 	defer time.AfterFunc(exitTimeout, func() { _ = s.cmd.Process.Kill() }).Stop()
 	<-s.done
-	_ = s.cmd.Wait() // ProcessState has the outcome
+	_ = s.cmd.Wait() // ProcessState has the outcome.
 	return cmp.Or(s.failure, s.cmd.ProcessState.String())
 }
 
@@ -170,7 +175,7 @@ func ServeLocal(ctx context.Context, input io.Reader, output io.Writer) error {
 	defer stop(nil)
 	go func() {
 		_, _ = io.Copy(io.Discard, input)
-		stop(errPeerGone)
+		stop(perftest.ErrPeerGone)
 	}()
 
 	replies := json.NewEncoder(output)
@@ -191,17 +196,11 @@ func ServeLocal(ctx context.Context, input io.Reader, output io.Writer) error {
 }
 
 func (o order) runServer(ctx context.Context, listening func(net.Addr)) error {
-	pin(o.CPUs)
-	fitRuntime(o.Options)
+	host.Pin(o.CPUs)
 	if o.Options.Test.Datagrams() {
-		if err := cmp.Or(vethEnds[server].raise(), vethEnds[server].awaitCarrier(ctx)); err != nil {
+		if err := cmp.Or(vethEnds[spec.Server].raise(), vethEnds[spec.Server].awaitCarrier(ctx)); err != nil {
 			return err
 		}
 	}
-	e, err := openEnd(o.Options, server, Output{Results: io.Discard, Notices: io.Discard})
-	if err != nil {
-		return err
-	}
-	defer e.close()
-	return e.serve(ctx, listening)
+	return runEnd(ctx, o.Options, spec.Server, report.Output{Results: io.Discard, Notices: io.Discard}, listening)
 }

@@ -1,105 +1,76 @@
+// Package perf is `weft perf`: perftest's eight benchmarks and four of datagrams, on the public API.
+// It runs one end of a test, or with --local both. The packages under it have a job each:
+//
+//   - spec: the tests and their options.
+//   - rdma and datagram: the two families of tests, with their timed loops.
+//   - harness: what the ends of both families share.
+//   - perftest: the messages between the ends.
+//   - report: results, and their tables and JSON.
+//   - host: cores and memory.
 package perf
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"runtime"
-	"strconv"
-	"time"
+
+	"github.com/weft/weft/internal/tools/perf/datagram"
+	"github.com/weft/weft/internal/tools/perf/harness"
+	"github.com/weft/weft/internal/tools/perf/host"
+	"github.com/weft/weft/internal/tools/perf/rdma"
+	"github.com/weft/weft/internal/tools/perf/report"
+	"github.com/weft/weft/internal/tools/perf/spec"
 )
 
-// keepAlive notices within 20 s that the peer's host has vanished.
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3}
-
-// Run runs one end of a test: the client if o.Host is set, else the server.
-func Run(ctx context.Context, o Options, out Output) error {
-	fitRuntime(o)
-	r := client
-	if o.Host == "" {
-		r = server
-	}
-	e, err := openEnd(o, r, out)
-	if err != nil {
-		return err
-	}
-	defer e.close()
-	if r == client {
-		return e.dial(ctx)
-	}
-	return e.serve(ctx, func(addr net.Addr) { fmt.Fprintf(out.Notices, "Waiting for a client on %v\n", addr) })
+// An end is the server or the client of a test of either family.
+type end interface {
+	Open() error
+	Dial(context.Context) error
+	Serve(ctx context.Context, listening func(net.Addr)) error
+	Close()
 }
 
-// fitRuntime keeps a spare P, on which the device's goroutines, the timers and the link
+// Run runs one end of a test: the client if o.Host is set, else the server.
+func Run(ctx context.Context, o spec.Options, out report.Output) error {
+	r := spec.Client
+	if o.Host == "" {
+		r = spec.Server
+	}
+	return runEnd(ctx, o, r, out, func(addr net.Addr) { fmt.Fprintf(out.Notices, "Waiting for a client on %v\n", addr) })
+}
+
+// runEnd finds all that can be wrong with the options before a peer is involved. A server calls
+// listening once it does.
+func runEnd(ctx context.Context, o spec.Options, r spec.Role, out report.Output, listening func(net.Addr)) error {
+	fitRuntime(o)
+	if err := o.Check(); err != nil {
+		return err
+	}
+	shared := harness.NewEnd(&o, r, out)
+	var e end = &rdma.End{End: shared}
+	if o.Test.Datagrams() {
+		e = &datagram.End{End: shared}
+	}
+	defer e.Close()
+	if err := e.Open(); err != nil {
+		return err
+	}
+	if r == spec.Client {
+		return e.Dial(ctx)
+	}
+	return e.Serve(ctx, listening)
+}
+
+// fitRuntime keeps a spare P, on which the device's goroutines, the timers and the exchange
 // run while the timed loops spin. Crowded loops give way to those, and to each other,
 // which is far cheaper on a P for each core than through the kernel. Setting the number
 // also stops the runtime from lowering it when the process is pinned. The kernel's sockets
 // do not spin, and a spare P only slows them.
-func fitRuntime(o Options) {
-	if o.Threads > cores() || o.Kernel {
-		runtime.GOMAXPROCS(cores())
+func fitRuntime(o spec.Options) {
+	if o.Threads > host.Cores() || o.Kernel {
+		runtime.GOMAXPROCS(host.Cores())
 	} else {
 		runtime.GOMAXPROCS(max(o.Threads+1, runtime.GOMAXPROCS(0)))
 	}
-}
-
-func cores() int { return cmp.Or(len(allowedCPUs()), runtime.NumCPU()) }
-
-func (e *end) dial(ctx context.Context) error {
-	o := e.opts
-	addr := net.JoinHostPort(o.Host, strconv.Itoa(o.Port))
-	if o.CM {
-		return e.dialCM(ctx, addr)
-	}
-	dialer := net.Dialer{Timeout: helloTimeout, KeepAliveConfig: keepAlive}
-	if o.SourceIP.IsValid() {
-		dialer.LocalAddr = &net.TCPAddr{IP: o.SourceIP.AsSlice(), Zone: o.SourceIP.Zone()}
-	}
-	conn, err := dialer.DialContext(ctx, "tcp", addr)
-	switch {
-	case err == nil:
-		return e.run(ctx, conn)
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	}
-	return fmt.Errorf("no server at %s (%w): start `weft perf %v` there first, or use --local", addr, bare(err), o.Test)
-}
-
-// serve runs the test with the first client.
-func (e *end) serve(ctx context.Context, listening func(net.Addr)) error {
-	host := ""
-	if e.opts.SourceIP.IsValid() {
-		host = e.opts.SourceIP.String()
-	}
-	addr := net.JoinHostPort(host, strconv.Itoa(e.opts.Port))
-	if e.opts.CM {
-		return e.serveCM(ctx, addr, listening)
-	}
-	config := net.ListenConfig{KeepAliveConfig: keepAlive}
-	listener, err := config.Listen(ctx, "tcp", addr)
-	if err != nil {
-		return fmt.Errorf("cannot listen on %s (%w): choose another port with -p, or another --source_ip", addr, bare(err))
-	}
-	listening(listener.Addr())
-	stop := context.AfterFunc(ctx, func() { listener.Close() })
-	conn, err := listener.Accept()
-	stop()
-	listener.Close()
-	switch {
-	case err == nil:
-		return e.run(ctx, conn)
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	}
-	return err
-}
-
-// bare strips the operation and address, which the caller's message has already.
-func bare(err error) error {
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Err
-	}
-	return err
 }

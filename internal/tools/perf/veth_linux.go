@@ -79,7 +79,7 @@ func askRoute(kind, flags uint16, parts ...[]byte) error {
 	if _, err := unix.Write(fd, append(encode(header), body...)); err != nil {
 		return err
 	}
-	var answer [unix.SizeofNlMsghdr + 4]byte // up to the errno, which is negative
+	var answer [unix.SizeofNlMsghdr + 4]byte // It reaches up to the errno, which is negative.
 	if _, err := unix.Read(fd, answer[:]); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft/internal/devices"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/soft"
+	"github.com/weft/weft/internal/softcm"
 	"github.com/weft/weft/verbs"
 )
 
@@ -88,7 +89,7 @@ func (l *Listener) bindWildcard(ch devices.Choice, served []string) error {
 	if err != nil {
 		return err
 	}
-	l.wildcard, err = soft.BindWildcard(soft.WildcardConfig{
+	l.wildcard, err = softcm.BindWildcard(softcm.WildcardConfig{
 		Transport: ch.Software(), Space: l.config.space(), Local: l.addr, Options: options,
 		DeviceOf: func(local netip.Addr) (string, error) { return softwareDeviceOf(local, ch, served) },
 		NewID: func(name string) (provider.CMID, func(), error) {

@@ -6,10 +6,10 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"syscall"
 
+	"github.com/weft/weft/internal/cmid"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/soft"
+	"github.com/weft/weft/internal/softcm"
 	"github.com/weft/weft/verbs"
 )
 
@@ -18,11 +18,11 @@ type Listener struct {
 	config   config
 	addr     netip.AddrPort
 	devices  []*verbs.Device
-	ids      []provider.CMID // one for each device
-	wildcard *soft.Wildcard  // serves the software devices, unless ids do
-	missed   []error         // why a wildcard leaves out some kernel devices
-	arrived  chan struct{}   // holds a token while waiting may have a request
-	life     context.Context // ends, with the cause, when it or its device is closed
+	ids      []provider.CMID  // one for each device
+	wildcard *softcm.Wildcard // serves the software devices, unless ids do
+	missed   []error          // why a wildcard leaves out some kernel devices
+	arrived  chan struct{}    // holds a token while waiting may have a request
+	life     context.Context  // ends, with the cause, when it or its device is closed
 	end      context.CancelCauseFunc
 
 	mu      sync.Mutex
@@ -30,11 +30,7 @@ type Listener struct {
 	closed  bool
 }
 
-const (
-	defaultBacklog = 1024
-	// portTries bounds the search for a port that is free on every device.
-	portTries = 16
-)
+const defaultBacklog = 1024
 
 // Listen listens at "host:port" (rdma_bind_addr, rdma_listen). Port 0 is any free
 // port. An empty host, or ::, is every address of this host, present and future, and
@@ -54,18 +50,18 @@ func listen(ctx context.Context, address string, options []Option) (*Listener, e
 	if err != nil {
 		return nil, err
 	}
-	for try := 1; ; try++ {
-		l := &Listener{config: config, addr: locals[0], arrived: make(chan struct{}, 1)}
+	var l *Listener
+	err = cmid.FindPort(locals[0].Port(), cmid.HostTries, func() error {
+		l = &Listener{config: config, addr: locals[0], arrived: make(chan struct{}, 1)}
 		l.life, l.end = context.WithCancelCause(context.Background())
 		err := l.bind()
-		if err == nil {
-			return l, nil
+		if err != nil {
+			l.Close()
+			l = nil
 		}
-		l.Close()
-		if locals[0].Port() != 0 || !errors.Is(err, syscall.EADDRINUSE) || try == portTries {
-			return nil, err
-		}
-	}
+		return err
+	})
+	return l, err
 }
 
 func (l *Listener) made() bool { return l != nil && l.life != nil }

@@ -18,9 +18,7 @@ func (c *Conn) supervise() {
 	}
 	iwarp := transport(c.device) == provider.TransportIWARP
 	bridge.QP(c.qp).OnFailure(func(cause string) { go c.failed(cause, iwarp) })
-	if keeper, ok := c.id.(provider.Keeper); ok {
-		keeper.KeepAlive()
-	}
+	c.id.KeepAlive()
 }
 
 func (c *Conn) failed(cause string, iwarp bool) {

@@ -52,7 +52,7 @@ func (h *Host) boot() error {
 	}
 	info := provider.PortInfo{Number: 1, Active: true, GIDs: h.gids, MTU: provider.MTU(cmp.Or(f.config.MTU, defaultMTU))}
 	info.MAC, info.LinkMTU = ether.MAC(append([]byte{0x02, 0}, h.gids[0][12:]...)), linkMTU(info.MTU)
-	w := world.World{Clock: clock.Go(), Routes: world.Interface{Port: info}, Random: rand.Uint32}
+	w := world.World{Clock: clock.Go(), Routes: world.Interface{Port: info}, Random: rand.Uint32, Neighbours: world.Alone{}}
 	if f.isIWARP() {
 		w.Streams = h.node.Streams()
 	} else {

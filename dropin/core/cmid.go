@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/soft"
+	"github.com/weft/weft/internal/softcm"
 )
 
 // cmStage is how far the program has taken an ID.
@@ -35,9 +35,9 @@ type cmID struct {
 	channel  *cmChannel
 	space    provider.PortSpace
 	stage    cmStage
-	ends     []cmEnd        // one for each device that it is bound on
-	wildcard *soft.Wildcard // in place of ends
-	reported C.__u32        // events, which the library waits to see acknowledged
+	ends     []cmEnd          // one for each device that it is bound on
+	wildcard *softcm.Wildcard // in place of ends
+	reported C.__u32          // events, which the library waits to see acknowledged
 	cmOptions
 
 	dialling             provider.CMParams

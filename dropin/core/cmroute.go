@@ -7,22 +7,18 @@ import "C"
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"slices"
 	"sync"
 	"syscall"
 
+	"github.com/weft/weft/internal/cmid"
 	"github.com/weft/weft/internal/provider"
 )
 
-const (
-	// cmBacklog is Linux's largest. A program's own is not used: there it counts the
-	// requests that have not been read, and here it would count all that are undecided.
-	cmBacklog = 1024
-	// cmPortTries bounds the search for a port that is free on every device.
-	cmPortTries = 16
-)
+// cmBacklog is Linux's largest. A program's own is not used: there it counts the
+// requests that have not been read, and here it would count all that are undecided.
+const cmBacklog = 1024
 
 // cmDevice is a device that IDs are bound on.
 type cmDevice struct {
@@ -64,7 +60,7 @@ func (id *cmID) newEnd(name string, local netip.AddrPort) (end cmEnd, err error)
 		return end, err
 	}
 	if id.only6 && local.Addr().Is6() {
-		end.CMID.(provider.IPv6Only).OnlyIPv6()
+		end.OnlyIPv6()
 	}
 	if err = end.Bind(local); err != nil {
 		end.Close()
@@ -83,12 +79,7 @@ func (id *cmID) bind(local netip.AddrPort) error {
 	if transport := listed(names[0]).info.Transport; local.Addr().IsUnspecified() && servesHost(transport) {
 		return id.bindWildcard(transport, local)
 	}
-	for try := 1; ; try++ {
-		err := id.bindAll(names, local)
-		if local.Port() != 0 || !errors.Is(err, syscall.EADDRINUSE) || try == cmPortTries {
-			return err
-		}
-	}
+	return cmid.FindPort(local.Port(), cmid.HostTries, func() error { return id.bindAll(names, local) })
 }
 
 // bindAll lets the first device choose a port that is 0.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weft/weft/internal/devices"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/soft"
+	"github.com/weft/weft/internal/softcm"
 )
 
 // servesHost reports whether a wildcard stands for all of the host's interfaces, and not for
@@ -23,7 +23,7 @@ func (id *cmID) bindWildcard(transport provider.Transport, local netip.AddrPort)
 	if err != nil {
 		return err
 	}
-	id.wildcard, err = soft.BindWildcard(soft.WildcardConfig{
+	id.wildcard, err = softcm.BindWildcard(softcm.WildcardConfig{
 		Transport: transport, Space: id.space, Local: local, Only6: id.only6, Options: options,
 		DeviceOf: func(addr netip.Addr) (string, error) {
 			names, err := id.covered(addr)

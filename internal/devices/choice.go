@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/soft"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/world"
 )
 
 // Choice is what a connection manager's user and WEFT_DEVICE ask of a device.
@@ -64,7 +65,7 @@ func (ch Choice) Suits(d provider.DeviceInfo) bool {
 // Towards names the device that reaches an address from a source, which may be unset.
 func (ch Choice) Towards(source, remote netip.Addr) (string, error) {
 	if !sys.Supported {
-		return "", soft.ErrSystem
+		return "", world.ErrSystem
 	}
 	if !source.IsValid() || source.IsUnspecified() {
 		if ch.preferred != "" {

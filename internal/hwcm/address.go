@@ -1,11 +1,13 @@
 package hwcm
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"slices"
 	"syscall"
 
+	"github.com/weft/weft/internal/cmid"
 	"github.com/weft/weft/internal/hw/ibv"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
@@ -23,7 +25,7 @@ func Addresses(d *provider.DeviceInfo) []netip.Addr {
 			addrs, _ := in.Addrs()
 			for _, a := range addrs {
 				if prefix, err := netip.ParsePrefix(a.String()); err == nil {
-					all = append(all, zoned(prefix.Addr(), name))
+					all = append(all, cmid.Zoned(prefix.Addr(), name))
 				}
 			}
 		}
@@ -31,38 +33,52 @@ func Addresses(d *provider.DeviceInfo) []netip.Addr {
 	return all
 }
 
-// zoned gives an address an interface, if it means nothing without one.
-func zoned(addr netip.Addr, name string) netip.Addr {
-	if addr.IsLinkLocalUnicast() || addr.IsLinkLocalMulticast() {
-		return addr.WithZone(name)
+// Addresses implements cmid.Backend.
+func (m *Manager) Addresses() []netip.Addr { return Addresses(m.device.Description()) }
+
+// Refresh implements cmid.Backend. If it fails the old description stands.
+func (m *Manager) Refresh() { m.device.Refresh() }
+
+// Zoned implements cmid.Backend. A device may have several interfaces, so a zone that is given stays.
+func (m *Manager) Zoned(addr netip.Addr) netip.Addr {
+	return cmid.Zoned(addr, cmp.Or(addr.Zone(), m.device.Description().Interface))
+}
+
+func (m *Manager) isUp() bool {
+	return slices.ContainsFunc(m.device.Description().Ports, func(p provider.PortInfo) bool { return p.Active })
+}
+
+// Destination implements cmid.Backend. It gives the device's own address for those that mean this host.
+func (m *Manager) Destination(addr netip.Addr) (netip.Addr, error) {
+	if !m.isUp() {
+		m.Refresh()
 	}
-	return addr.WithZone("")
-}
-
-// zoned is for an address that may have a zone already.
-func (d *Manager) zoned(addr netip.Addr) netip.Addr {
-	if addr.Zone() != "" {
-		return zoned(addr, addr.Zone())
+	if !m.isUp() {
+		return addr, provider.Errorf(provider.ErrUnreachable, "no port of %s is up: see `rdma link`", m.name)
 	}
-	return zoned(addr.Unmap(), d.device.Description().Interface)
+	if !addr.IsUnspecified() && !addr.IsLoopback() {
+		return addr, nil
+	}
+	own := cmid.Covered(m.Addresses(), netip.IPv4Unspecified())
+	if len(own) == 0 && addr.Is6() {
+		own = m.Addresses()
+	}
+	if len(own) == 0 {
+		return addr, provider.Errorf(provider.ErrUnreachable, "%s has no address for %v to stand for", m.name, addr)
+	}
+	return own[0], nil
 }
 
-// covered returns the device's addresses that a bound address stands for.
-func (d *Manager) covered(addr netip.Addr) []netip.Addr {
-	return slices.DeleteFunc(Addresses(d.device.Description()), func(a netip.Addr) bool {
-		return a != addr && !(addr.IsUnspecified() && (addr.Is6() || a.Is4()))
-	})
-}
-
-// source chooses the device's address that reaches a destination: the one that the
-// kernel's route has, or else the first of its kind.
-func (d *Manager) source(dest netip.Addr) (netip.Addr, error) {
-	own := d.covered(netip.IPv6Unspecified())
+// Source implements cmid.Backend. It chooses the address that the kernel's route has, or else the
+// first of its kind.
+func (m *Manager) Source(dest netip.Addr) (netip.Addr, error) {
+	own := m.Addresses()
 	routed, _, err := sys.RouteTo(dest)
 	if err != nil && !dest.IsMulticast() { // a group is joined on the device, whatever the route
 		return routed, provider.Errorf(provider.ErrUnreachable, "there is no route to %v (%v): check `ip route`", dest, err)
 	}
-	if routed = zoned(routed, dest.Zone()); slices.Contains(own, routed) {
+	routed = cmid.Zoned(routed, dest.Zone())
+	if slices.Contains(own, routed) {
 		return routed, nil
 	}
 	for _, a := range own {
@@ -70,7 +86,7 @@ func (d *Manager) source(dest netip.Addr) (netip.Addr, error) {
 			return a, nil
 		}
 	}
-	return routed, provider.Errorf(provider.ErrUnreachable, "no address of %s reaches %v: give its interface one, or choose another device", d.name, dest)
+	return routed, provider.Errorf(provider.ErrUnreachable, "no address of %s reaches %v: give its interface one, or choose another device", m.name, dest)
 }
 
 func sockaddr(a netip.AddrPort) *ibv.Sockaddr {
@@ -84,39 +100,37 @@ func sockaddr(a netip.AddrPort) *ibv.Sockaddr {
 
 // checkDevice checks that the kernel, which goes by the address alone, has put an ID on
 // this device.
-func (d *Manager) checkDevice(ptr ibv.Ptr) error {
+func (m *Manager) checkDevice(ptr ibv.Ptr) error {
 	raw, chosen := ibv.At[ibv.CMID](ptr), "no device"
 	if raw.Context != 0 {
 		chosen = ibv.String(ibv.At[ibv.Device](ibv.At[ibv.Context](raw.Context).Device).Name[:])
 	}
-	if chosen != d.name {
-		return provider.Errorf(syscall.EADDRNOTAVAIL, "the kernel gives %v to %s, and not to %s: use another address or device", raw.Local.AddrPort().Addr(), chosen, d.name)
+	if chosen != m.name {
+		return provider.Errorf(syscall.EADDRNOTAVAIL, "the kernel gives %v to %s, and not to %s: use another address or device", raw.Local.AddrPort().Addr(), chosen, m.name)
 	}
 	return nil
 }
 
-// readRoute learns the addresses that the kernel has given the ID.
-func (id *cmID) readRoute() {
-	d, raw := id.dev, ibv.At[ibv.CMID](id.ptr)
+// readRoute returns the addresses that the kernel has given an ID. zone is that of its bound address, if any.
+func (m *Manager) readRoute(ptr ibv.Ptr, zone string) provider.CMRoute {
+	raw, info := ibv.At[ibv.CMID](ptr), m.device.Description()
 	local, remote := raw.Local.AddrPort(), raw.Remote.AddrPort()
-	now := d.device.Description()
-	number := min(max(int(raw.Port), 1), len(now.Ports))
-	gid, zone := provider.GID(raw.GID), now.Interface
-	if now.Transport == provider.TransportRoCE {
+	number := min(max(int(raw.Port), 1), len(info.Ports))
+	gid := provider.GID(raw.GID)
+	if info.Transport == provider.TransportRoCE {
 		gid = local.Addr().As16()
 	}
-	if !d.iwarp && !slices.Contains(now.Ports[number-1].GIDs, gid) {
-		d.device.Refresh() // the address may be newer than its event
+	if !m.iwarp && !slices.Contains(info.Ports[number-1].GIDs, gid) {
+		m.Refresh() // The address may be newer than its event.
 	}
-	p := &d.device.Description().Ports[number-1]
-	if bound := id.route.Local.Addr().Zone(); bound != "" {
-		zone = bound
-	} else if len(p.Interfaces) > 0 {
+	p := &m.device.Description().Ports[number-1]
+	if zone == "" && len(p.Interfaces) > 0 {
 		zone = p.Interfaces[0]
 	}
-	id.route = provider.CMRoute{
-		Local:  netip.AddrPortFrom(zoned(local.Addr(), zone), local.Port()),
-		Remote: netip.AddrPortFrom(zoned(remote.Addr(), zone), remote.Port()),
+	zone = cmp.Or(zone, info.Interface)
+	return provider.CMRoute{
+		Local:  netip.AddrPortFrom(cmid.Zoned(local.Addr(), zone), local.Port()),
+		Remote: netip.AddrPortFrom(cmid.Zoned(remote.Addr(), zone), remote.Port()),
 		Port:   number, GIDIndex: max(slices.Index(p.GIDs, gid), 0),
 	}
 }

@@ -12,15 +12,15 @@ import (
 // room is how much private data InfiniBand's messages carry.
 type room struct{ request, accept, reject int }
 
-func (id *cmID) room() room {
-	if id.datagrams() {
+func (e *end) room() room {
+	if e.datagrams() {
 		return room{180, 136, 136}
 	}
 	return room{provider.RequestRoom, provider.AcceptRoom, provider.RejectRoom}
 }
 
-func (id *cmID) checkPrivate(private []byte, room int) error {
-	if id.dev.iwarp {
+func (e *end) checkPrivate(private []byte, room int) error {
+	if e.m.iwarp {
 		room = provider.IWARPRoom
 	}
 	return provider.CheckPrivate(private, room)
@@ -38,20 +38,20 @@ func lateError(call string, errno syscall.Errno) error {
 	return ibv.Failed(call, errno)
 }
 
-func (id *cmID) resolveError(call string, errno syscall.Errno) error {
+func (e *end) resolveError(call string, errno syscall.Errno) error {
 	if errno == syscall.ETIMEDOUT {
-		return id.setUpError(call, errno)
+		return e.setUpError(call, errno)
 	}
-	advice := "no path of " + id.dev.name + " leads to " + id.route.Remote.Addr().String() + ": ping it, and on InfiniBand check the subnet manager"
+	advice := "no path of " + e.m.name + " leads to " + e.id.Path.Remote.Addr().String() + ": ping it, and on InfiniBand check the subnet manager"
 	return &ibv.CallError{Call: call, Errno: cmp.Or(errno, syscall.EHOSTUNREACH), Class: provider.ErrUnreachable, Advice: advice}
 }
 
-func (id *cmID) setUpError(call string, errno syscall.Errno) error {
+func (e *end) setUpError(call string, errno syscall.Errno) error {
 	switch errno {
 	case syscall.ECONNREFUSED:
 		return provider.ErrRefused
 	case syscall.ETIMEDOUT:
-		return provider.Errorf(provider.ErrNoAnswer, "%s: nothing was heard from %v: check that it is up, and with `weft doctor HOST` that it speaks the transport of %s", call, id.route.Remote.Addr(), id.dev.name)
+		return provider.Errorf(provider.ErrNoAnswer, "%s: nothing was heard from %v: check that it is up, and with `weft doctor HOST` that it speaks the transport of %s", call, e.id.Path.Remote.Addr(), e.m.name)
 	case syscall.ECONNRESET, syscall.ECONNABORTED, syscall.EPIPE:
 		return &ibv.CallError{Call: call, Errno: errno, Class: provider.ErrDisconnected, Advice: "the peer has closed the connection"}
 	}
@@ -60,22 +60,24 @@ func (id *cmID) setUpError(call string, errno syscall.Errno) error {
 
 // refusal explains the event that ends a set-up. Its status is an errno below zero, and
 // otherwise the code in InfiniBand's message.
-func (id *cmID) refusal(e *cmEvent) error {
-	reason, errno := mad.Reason(e.Status), ibv.Errno(e.Status)
+func (e *end) refusal(ev *event) error {
+	reason, errno := mad.Reason(ev.Status), ibv.Errno(ev.Status)
+	peerGaveUp := ev.Type != ibv.CMUnreachable && (e.m.iwarp || reason == mad.ReasonTimeout)
+	portClosed := errno == syscall.ECONNREFUSED && len(ev.private) == 0
 	switch {
-	case id.phase != phaseConnecting && e.Type != ibv.CMUnreachable && (id.dev.iwarp || reason == mad.ReasonTimeout):
+	case e.phase != phaseConnecting && peerGaveUp:
 		return errWithdrawn
-	case id.dev.iwarp && e.Type == ibv.CMRejected && (errno != syscall.ECONNREFUSED || len(e.private) > 0):
+	case e.m.iwarp && ev.Type == ibv.CMRejected && !portClosed:
 		reason = mad.ReasonConsumer // MPA gives none
-	case e.Status <= 0:
-		return id.setUpError("rdma_connect", errno)
-	case id.datagrams():
-		reason = cmp.Or(serviceReasons[e.Status], mad.ReasonUnsupported)
+	case ev.Status <= 0:
+		return e.setUpError("rdma_connect", errno)
+	case e.datagrams():
+		reason = cmp.Or(serviceReasons[ev.Status], mad.ReasonUnsupported)
 	}
-	if reason == mad.ReasonNoService && id.phase == phaseConnecting {
+	if reason == mad.ReasonNoService && e.phase == phaseConnecting {
 		return provider.ErrRefused
 	}
-	return &provider.Rejection{Reason: int(reason), Text: reason.String(), Private: provider.Padded(e.private, id.room().reject)}
+	return &provider.Rejection{Reason: int(reason), Text: reason.String(), Private: provider.Padded(ev.private, e.room().reject)}
 }
 
 // serviceReasons translates the status of a datagram service's answer.

@@ -8,88 +8,91 @@ import (
 	"github.com/weft/weft/internal/provider"
 )
 
-// cmEvent is a copy of an event that has been acknowledged.
-type cmEvent struct {
+// event is a copy of an event that has been acknowledged.
+type event struct {
 	ibv.CMEvent
 	private []byte
 }
 
-// readCM handles one event, on the device's goroutine.
-func (d *Manager) readCM() {
-	m := d
-	m.mu.Lock()
-	e := d.nextEvent()
-	removed := e != nil && e.Type == ibv.CMDeviceRemoval
-	if e != nil && e.Type == ibv.CMConnectRequest {
-		m.owners[e.Listener].requested(e)
-	} else if e != nil && !removed && m.owners[e.ID] != nil { // or it is being abandoned
-		m.owners[e.ID].handle(e)
+// readEvent handles one event, on the device's goroutine.
+func (m *Manager) readEvent() {
+	m.Lock()
+	ev := m.nextEvent()
+	removed := false
+	switch {
+	case ev == nil:
+	case ev.Type == ibv.CMDeviceRemoval:
+		removed = true
+	case ev.Type == ibv.CMConnectRequest:
+		m.owners[ev.Listener].requested(ev)
+	case m.owners[ev.ID] != nil: // Otherwise it is being abandoned.
+		m.owners[ev.ID].handle(ev)
 	}
-	m.mu.Unlock()
+	m.Unlock()
 	if removed {
-		d.device.Vanish()
+		m.device.Vanish()
 	}
 }
 
-func (d *Manager) nextEvent() *cmEvent {
+func (m *Manager) nextEvent() *event {
 	var ptr ibv.Ptr
-	if d.channel == 0 || ibv.GetCMEvent.Do(d.channel, uintptr(unsafe.Pointer(&ptr))) != 0 {
+	if m.channel == 0 || ibv.GetCMEvent.Do(m.channel, uintptr(unsafe.Pointer(&ptr))) != 0 {
 		return nil
 	}
 	defer ibv.AckCMEvent.Do(ptr)
-	e := &cmEvent{CMEvent: *ibv.At[ibv.CMEvent](ptr)}
-	if e.Private != 0 {
-		e.private = bytes.Clone(unsafe.Slice(ibv.At[byte](e.Private), e.PrivateLen))
+	ev := &event{CMEvent: *ibv.At[ibv.CMEvent](ptr)}
+	if ev.Private != 0 {
+		ev.private = bytes.Clone(unsafe.Slice(ibv.At[byte](ev.Private), ev.PrivateLen))
 	}
-	return e
+	return ev
 }
 
-func (id *cmID) handle(e *cmEvent) {
-	if id.phase == phaseEnded {
+func (e *end) handle(ev *event) {
+	if e.phase == phaseEnded {
 		return
 	}
-	errno := ibv.Errno(e.Status)
-	switch e.Type {
+	errno := ibv.Errno(ev.Status)
+	switch ev.Type {
 	case ibv.CMAddrResolved:
-		id.resolved()
+		e.resolved()
 	case ibv.CMRouteResolved:
-		id.request()
+		e.request()
 	case ibv.CMMulticastJoin:
-		id.admitted(e)
+		e.admitted(ev)
 	case ibv.CMConnectResponse:
-		id.enter(phaseAnswered)
-		id.raise(provider.CMEvent{Type: provider.CMResponse, Private: provider.Padded(e.private, id.room().accept)})
+		e.enter(phaseAnswered)
+		e.id.Raise(provider.CMEvent{Type: provider.CMResponse, Private: provider.Padded(ev.private, e.room().accept)})
 	case ibv.CMEstablished:
-		id.established(e)
+		e.established(ev)
 	case ibv.CMDisconnected:
-		if id.phase == phaseAccepted && !id.dev.iwarp { // the farewell has overtaken the confirmation
-			id.established(e)
+		if e.phase == phaseAccepted && !e.m.iwarp { // the farewell has overtaken the confirmation
+			e.established(ev)
 		}
-		ibv.Disconnect.Do(id.ptr) // the peer waits for this answer
-		id.disconnected()
+		ibv.Disconnect.Do(e.ptr) // the peer waits for this answer
+		e.disconnected()
 	case ibv.CMAddrError:
-		id.fail(id.resolveError("rdma_resolve_addr", errno))
+		e.fail(e.resolveError("rdma_resolve_addr", errno))
 	case ibv.CMRouteError:
-		id.fail(id.resolveError("rdma_resolve_route", errno))
+		e.fail(e.resolveError("rdma_resolve_route", errno))
 	case ibv.CMMulticastError:
-		id.fail(id.resolveError("rdma_join_multicast", errno))
+		e.fail(e.resolveError("rdma_join_multicast", errno))
 	case ibv.CMRejected, ibv.CMUnreachable, ibv.CMConnectError:
-		id.fail(id.refusal(e))
+		e.fail(e.refusal(ev))
 	}
 }
 
-func (id *cmID) established(e *cmEvent) {
-	private := provider.Padded(e.private, id.room().accept)
+func (e *end) established(ev *event) {
+	private := provider.Padded(ev.private, e.room().accept)
 	switch {
-	case id.datagrams():
-		id.enter(phaseEnded)
-		id.raise(provider.CMEvent{Type: provider.CMEstablished, Private: private, Destination: id.destinationOf(e)})
-	case id.phase == phaseConnecting: // iWARP has no third message
-		id.agree(id.params.MaxReadsIn, id.params.MaxReadsOut)
-		id.enter(phaseConnected)
-		id.raise(provider.CMEvent{Type: provider.CMResponse, Private: private})
-	case id.phase == phaseAccepted:
-		id.enter(phaseConnected)
-		id.raise(provider.CMEvent{Type: provider.CMEstablished})
+	case e.datagrams():
+		e.enter(phaseEnded)
+		e.id.Raise(provider.CMEvent{Type: provider.CMEstablished, Private: private, Destination: e.destinationOf(ev)})
+	case e.phase == phaseConnecting: // iWARP has no third message
+		e.agree(e.params.MaxReadsIn, e.params.MaxReadsOut)
+		e.enter(phaseConnected)
+		e.id.Raise(provider.CMEvent{Type: provider.CMResponse, Private: private})
+	case e.phase == phaseAccepted:
+		e.enter(phaseConnected)
+		e.id.Raise(provider.CMEvent{Type: provider.CMEstablished})
 	}
 }

@@ -1,10 +1,26 @@
-// Package hwcm is the connection manager of a kernel device, over librdmacm.
+// Package hwcm is the connection manager of a kernel device: the back end of package cmid over librdmacm.
+//
+// # The flow
+//
+// A call asks the kernel, and most return at once. The device's goroutine reads the kernel's events, moves
+// each end through its phases, and raises the program's. Resolve and Join wait for their event, and
+// rdma_connect runs on a goroutine of its own.
+//
+// # The invariants
+//
+//   - The manager's lock guards every end, and comes before the device's.
+//   - It is held from the reading of an event to its acknowledgement, so rdma_destroy_id, where it
+//     runs under it too, never waits for one.
+//   - Nothing waits for a peer under it, but a closing device.
 package hwcm
 
 import (
+	"errors"
+	"net/netip"
 	"sync"
 	"syscall"
 
+	"github.com/weft/weft/internal/cmid"
 	"github.com/weft/weft/internal/hw/ibv"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
@@ -25,130 +41,113 @@ type Device interface {
 	Vanish()
 }
 
+// Manager is a device's connection manager, which starts with its first ID.
+type Manager struct {
+	*cmid.Manager
+	device  Device
+	poller  *sys.Poller
+	name    string
+	iwarp   bool
+	running sync.WaitGroup // It counts the calls of librdmacm that run without the lock.
+
+	sync.Mutex
+	channel ibv.Ptr
+	netlink sys.FD               // It tells of addresses, which off RoCE are not GIDs.
+	owners  map[ibv.Ptr]*end     // The keys are librdmacm's IDs.
+	members map[provider.GID]int // So many IDs have joined each group.
+}
+
 // New returns the manager of a device, whose goroutine waits on poller.
 func New(device Device, poller *sys.Poller) *Manager {
 	info := device.Description()
-	return &Manager{device: device, poller: poller, name: info.Name, iwarp: info.Transport == provider.TransportIWARP}
-}
-
-// Manager is a device's connection manager, which starts with its first ID.
-type Manager struct {
-	device Device
-	poller *sys.Poller
-	name   string
-	iwarp  bool
-
-	// mu is held from the reading of an event to its acknowledgement, so rdma_destroy_id,
-	// where it runs under it too, never waits for one. It comes before the device's lock.
-	mu      sync.Mutex
-	channel ibv.Ptr
-	netlink sys.FD // tells of addresses, which off RoCE are not GIDs
-	ids     map[*cmID]struct{}
-	owners  map[ibv.Ptr]*cmID    // of librdmacm's IDs
-	members map[provider.GID]int // how many IDs have joined each of the device's groups
-	err     error                // why it has ended
-
-	notices     []notice
-	dispatching bool
-	running     sync.WaitGroup // the dispatcher, and the calls that run without the lock
-}
-
-// notice is an event on its way to an ID's handler.
-type notice struct {
-	to    *cmID
-	event provider.CMEvent
-}
-
-// NewCMID implements provider.Device.
-func (d *Manager) NewCMID(space provider.PortSpace, handler provider.CMHandler) (provider.CMID, error) {
-	switch {
-	case space != provider.PortSpaceTCP && space != provider.PortSpaceUDP:
-		return nil, provider.Unsupportedf("port space %#x is neither TCP nor UDP", uint16(space))
-	case space == provider.PortSpaceUDP && d.iwarp:
-		return nil, provider.Unsupportedf("%s is an iWARP device, and has no datagrams: choose another", d.name)
+	m := &Manager{
+		device: device, poller: poller, name: info.Name, iwarp: info.Transport == provider.TransportIWARP,
+		owners: map[ibv.Ptr]*end{}, members: map[provider.GID]int{},
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.err != nil {
-		return nil, d.err
-	}
-	if d.channel == 0 {
-		if err := d.startCM(); err != nil {
+	m.Manager = cmid.NewManager(m, cmid.Config{Name: m.name, IWARP: m.iwarp, Random: sys.Random32, PartialWildcards: true})
+	return m
+}
+
+// NewEnd implements cmid.Backend.
+func (m *Manager) NewEnd(id *cmid.ID) (cmid.End, error) {
+	if m.channel == 0 {
+		if err := m.start(); err != nil {
 			return nil, err
 		}
 	}
-	return d.newID(space, handler), nil
+	return &end{m: m, id: id, claims: map[netip.AddrPort]ibv.Ptr{}}, nil
 }
 
-func (d *Manager) startCM() (err error) {
-	m := d
+func (m *Manager) start() (err error) {
 	if err := ibv.LoadCM(); err != nil {
 		return err
 	}
-	var errno syscall.Errno
-	if m.channel, errno = ibv.CreateEventChannel.New(); errno == syscall.ENODEV || errno == syscall.ENOENT {
+	channel, errno := ibv.CreateEventChannel.New()
+	if errno == syscall.ENODEV || errno == syscall.ENOENT {
 		return &ibv.CallError{Call: "rdma_create_event_channel", Errno: errno, Class: provider.ErrNoDevice, Advice: "/dev/infiniband/rdma_cm is missing: load the module rdma_ucm, and give a container the node"}
-	} else if errno != 0 {
+	}
+	if errno != 0 {
 		return ibv.Failed("rdma_create_event_channel", errno)
 	}
-	m.ids, m.owners, m.members = map[*cmID]struct{}{}, map[ibv.Ptr]*cmID{}, map[provider.GID]int{}
+	m.channel = channel
 	m.channelFD().SetNonblock()
-	if m.netlink, err = sys.WatchInterfaces(); err == nil {
-		err = d.poller.Add(m.netlink, d.readNetlink)
-	}
+	m.netlink, err = sys.WatchInterfaces()
 	if err == nil {
-		err = d.poller.Add(m.channelFD(), d.readCM)
+		err = errors.Join(m.poller.Add(m.netlink, m.readNetlink), m.poller.Add(m.channelFD(), m.readEvent))
 	}
 	if err != nil {
-		d.stopCM()
+		m.stop()
 	}
 	return err
 }
 
 func (m *Manager) channelFD() sys.FD { return sys.FD(ibv.At[ibv.EventChannel](m.channel).FD) }
 
-func (d *Manager) stopCM() {
-	m := d
-	if m.channel == 0 {
-		return
-	}
+func (m *Manager) stop() {
 	if m.netlink != sys.NoFD {
-		d.poller.Remove(m.netlink)
+		m.poller.Remove(m.netlink)
 		m.netlink.Close()
 	}
-	d.poller.Remove(m.channelFD())
+	m.poller.Remove(m.channelFD())
 	ibv.DestroyEventChannel.Call(m.channel)
 	m.channel = 0
 }
 
-// Fail gives every ID its last event.
-func (d *Manager) Fail(cause error) {
-	m := d
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.err == nil {
-		m.err = cause
+func (m *Manager) readNetlink() {
+	m.Lock()
+	if m.channel != 0 {
+		m.netlink.Discard()
 	}
-	for id := range m.ids {
-		id.fail(cause)
+	m.Unlock()
+	m.Refresh() // A new MTU or interface raises no event.
+	m.AddressesChanged()
+}
+
+// Fail gives every ID its last event, and ends the calls that wait.
+func (m *Manager) Fail(cause error) {
+	m.Lock()
+	defer m.Unlock()
+	m.Manager.Fail(cause)
+	for _, e := range m.owners {
+		e.fail(cause)
 	}
 }
 
-// Close ends every connection. The kernel tells their peers.
-func (d *Manager) Close(gone bool) {
-	m := d
-	d.Fail(provider.ErrClosed)
+// Close ends every connection. The kernel tells their peers. gone says that the device is being removed.
+func (m *Manager) Close(gone bool) {
+	m.Fail(provider.ErrClosed)
 	m.running.Wait()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.err = provider.ErrClosed
-	for id := range m.ids {
-		id.release()
+	m.Wait()
+	m.Lock()
+	defer m.Unlock()
+	m.Manager.Close()
+	if m.channel == 0 {
+		return
 	}
-	if m.channel != 0 && gone {
+	if gone {
 		forgetRemovedDevices()
 	}
-	d.stopCM()
+	m.stop()
 }
 
 // forgetRemovedDevices makes librdmacm close its own context of a device that has gone,
@@ -159,25 +158,7 @@ func forgetRemovedDevices() {
 	}
 }
 
-// notify queues an event. Handlers run without the lock, since they call IDs.
-func (m *Manager) notify(to *cmID, event provider.CMEvent) {
-	m.notices = append(m.notices, notice{to, event})
-	if !m.dispatching {
-		m.dispatching = true
-		m.running.Go(m.dispatch)
-	}
-}
-
-func (m *Manager) dispatch() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for len(m.notices) > 0 {
-		n := m.notices[0]
-		m.notices = m.notices[1:]
-		handler := n.to.handler
-		m.mu.Unlock()
-		handler(n.event)
-		m.mu.Lock()
-	}
-	m.notices, m.dispatching = nil, false
+func (m *Manager) destroy(ptr ibv.Ptr) {
+	delete(m.owners, ptr)
+	ibv.DestroyID.Do(ptr)
 }

@@ -26,12 +26,15 @@ type CMHandler func(CMEvent)
 // In PortSpaceUDP no QP moves, and Connect is answered by CMEstablished.
 type CMID interface {
 	SetHandler(CMHandler)
+	// OnlyIPv6, before Bind, keeps :: from standing for IPv4 addresses.
+	OnlyIPv6()
 	// Bind claims a port, or with port 0 a free one. 0.0.0.0 stands for the device's
 	// IPv4 addresses and :: for all of them, present and future.
 	Bind(local netip.AddrPort) error
 	// Listen admits requests while fewer than backlog are undecided.
 	Listen(backlog int) error
-	// Resolve finds the route to a peer or a group, and binds the ID if need be.
+	// Resolve finds the route to a peer or a group, and binds the ID if need be. A wildcard
+	// keeps only the address of the route.
 	Resolve(ctx context.Context, remote netip.AddrPort) error
 	Route() CMRoute
 	// WireErr says why a listener serves only this host, if it does.
@@ -40,30 +43,21 @@ type CMID interface {
 	Connect(CMParams) error
 	Accept(CMParams) error
 	Reject(private []byte) error
-	// QPAttr gives the attributes that take the QP to RTR or RTS (rdma_init_qp_attr).
+	// QPAttr gives the attributes that take the QP to RTR or RTS (rdma_init_qp_attr). For INIT a
+	// kernel device gives the partition.
 	QPAttr(State) (QPAttr, AttrMask, error)
 	// Establish answers CMResponse. After Accept it says that the peer's data has
 	// arrived, which is as good as its last message (rdma_notify).
 	Establish() error
+	// KeepAlive has an established connection end once its peer has vanished. The QP must be the
+	// device's. Only a software RoCE device has anything to do for it.
+	KeepAlive()
 	// Disconnect is answered by CMDisconnected, even if the peer is silent.
 	Disconnect() error
-	// Join returns the way to the group that was resolved. The caller attaches its QP.
+	// Join returns the way to the group that was resolved, once. The caller attaches its QP.
 	Join(context.Context) (CMDestination, error)
 	// Close refuses, abandons or disconnects, as the state requires.
 	Close() error
-}
-
-// Keeper is a CMID of a software RoCE device, reached by a type assertion.
-type Keeper interface {
-	// KeepAlive has an established connection end once its peer has vanished. The QP must be
-	// the device's.
-	KeepAlive()
-}
-
-// IPv6Only is a CMID of a software device, reached by a type assertion.
-type IPv6Only interface {
-	// OnlyIPv6, before Bind, keeps :: from standing for IPv4 addresses.
-	OnlyIPv6()
 }
 
 // PortSpace is rdma_port_space.

@@ -25,7 +25,9 @@ func (d *device) counts() queue.Counts {
 		total.Add(new(d.node.Counts()))
 	}
 	total[queue.DropEvent] = d.Dropped()
-	total[queue.DropManagement] += d.cm.dropped.Load()
+	if !d.isIWARP() {
+		total[queue.DropManagement] += d.roceCM.Drops()
+	}
 	for _, q := range d.qps {
 		total.Add(new(q.counts()))
 	}
@@ -40,7 +42,7 @@ func (q *qp) counts() queue.Counts {
 
 // snapshot needs the device's lock.
 func (d *device) snapshot() inspect.Device {
-	s := inspect.Device{Name: d.addresses.current().Name, Closed: d.isClosed(), Counters: new(d.counts()).Named()}
+	s := inspect.Device{Name: d.addresses.Info().Name, Closed: d.isClosed(), Counters: new(d.counts()).Named()}
 	for _, q := range d.qps {
 		s.QPs = append(s.QPs, q.snapshot())
 	}

@@ -23,7 +23,7 @@ func (d *device) CreateCQ(size int, timestamps bool) (provider.CQ, error) {
 	if d.isClosed() {
 		return nil, provider.ErrClosed
 	}
-	if err := new(d.addresses.current()).CheckCQ(size); err != nil {
+	if err := new(d.addresses.Info()).CheckCQ(size); err != nil {
 		return nil, err
 	}
 	if err := provider.CheckRoom("CQs", len(d.cqs), limits.MaxCQs); err != nil {
@@ -91,7 +91,7 @@ func (c *cq) Arm(solicited bool) error {
 
 // Resize implements provider.CQ.
 func (c *cq) Resize(size int) error {
-	if err := new(c.dev.addresses.current()).CheckCQ(size); err != nil {
+	if err := new(c.dev.addresses.Info()).CheckCQ(size); err != nil {
 		return err
 	}
 	return c.CQ.Resize(size)

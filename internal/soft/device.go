@@ -5,12 +5,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weft/weft/internal/addrtable"
 	"github.com/weft/weft/internal/capture"
 	"github.com/weft/weft/internal/inspect"
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/internal/softcm"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/packet"
 	"github.com/weft/weft/internal/transport/roce"
@@ -23,24 +25,23 @@ type device struct {
 	world     world.World
 	driver    progress.Driver
 	regions   *mem.Table
-	addresses addresses
+	addresses *addrtable.Table
 	options   provider.Options
-	cm        cmState
+	cm        connectionManager
 	done      chan struct{} // Close closes this.
 
-	// A RoCE device has the first two, and an iWARP device the third.
-	roce    *roce.Host
-	frames  *packet.Host
-	streams *streamManager
-	hosts   []host
+	// Only a RoCE device has the first three.
+	roce   *roce.Host
+	roceCM *softcm.RoCE
+	frames *packet.Host
+	hosts  []host
 
 	// Only a device in the system's world has these.
-	poller    *sys.Poller
-	node      *shm.Node
-	owners    *owners
-	netlink   sys.FD
-	pcap      *capture.Pcap
-	simulated bool
+	poller  *sys.Poller
+	node    *shm.Node
+	owners  *owners
+	netlink sys.FD
+	pcap    *capture.Pcap
 
 	// mu guards the making and closing of objects. It comes before their own locks.
 	mu       sync.Mutex
@@ -62,9 +63,11 @@ func newDevice(info provider.DeviceInfo, options provider.Options, w world.World
 	}
 	d.options.NoShm = options.WireOnly() || info.Transport == provider.TransportIWARP
 	d.Events = queue.NewEvents(d.done)
-	d.addresses = addresses{info: info, events: d.Events, routes: w.Routes}
+	d.addresses = addrtable.New(info, w.Routes, d.Raise)
 	return d
 }
+
+func (d *device) isIWARP() bool { return d.roce == nil }
 
 func (d *device) isClosed() bool {
 	select {
@@ -80,7 +83,7 @@ func (d *device) Info() (provider.DeviceInfo, error) {
 	if d.isClosed() {
 		return provider.DeviceInfo{}, provider.ErrClosed
 	}
-	return d.addresses.current(), nil
+	return d.addresses.Info(), nil
 }
 
 // Clock implements provider.Device.
@@ -88,7 +91,7 @@ func (d *device) Clock() time.Duration { return d.world.Now() }
 
 // Close implements provider.Device.
 func (d *device) Close() error {
-	d.closeCM()
+	d.cm.Close()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.isClosed() {

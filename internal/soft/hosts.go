@@ -3,6 +3,7 @@ package soft
 import (
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/queue"
+	"github.com/weft/weft/internal/softcm"
 	"github.com/weft/weft/internal/transport/iwarp"
 	"github.com/weft/weft/internal/transport/packet"
 	"github.com/weft/weft/internal/transport/roce"
@@ -21,22 +22,20 @@ func (d *device) useEthernet(config roce.Config) {
 	config.Network, config.Now = d.world.Packets, d.world.Now
 	config.Wake, config.Active = d.driver.Wake, d.driver.Active()
 	config.DropLog, config.Patience = d.options.DropLog, d.options.Patience
-	mac := func() ether.MAC { return d.addresses.current().Ports[0].MAC }
+	mac := func() ether.MAC { return d.addresses.Port().MAC }
 	d.roce = roce.NewHost(config)
 	d.frames = packet.NewHost(packet.Config{Network: d.world.Frames, Now: config.Now, MAC: mac, Wake: config.Wake, Active: config.Active})
-	d.hosts = []host{d.roce, d.frames}
+	d.roceCM = softcm.NewRoCE(d.forCM(), d.roce, d.probe)
+	d.cm, d.hosts = d.roceCM, []host{d.roce, d.frames}
 }
 
-func (d *device) useIWARP(config iwarp.Config) (err error) {
-	m := &streamManager{router: router{d}, ids: map[*streamID]struct{}{}}
-	config.Network, config.Clock = d.world.Streams, d.world.Clock
-	config.Wake, config.Setups = d.driver.Wake, &m.mu
-	config.DropLog = d.options.DropLog
-	m.host, err = iwarp.NewHost(config)
+func (d *device) useIWARP(settings iwarp.Settings) error {
+	config := iwarp.Config{Settings: settings, Network: d.world.Streams, Clock: d.world.Clock, Wake: d.driver.Wake, DropLog: d.options.DropLog}
+	manager, err := softcm.NewIWARP(d.forCM(), config, d.streamQP)
 	if err != nil {
 		return err
 	}
-	d.streams, d.hosts = m, []host{m.host}
+	d.cm, d.hosts = manager, []host{manager.Host}
 	d.driver.Active().Add(1) // Pollers always ask its set of sockets.
 	return nil
 }

@@ -25,12 +25,12 @@ func OpenIsolated(name string, w world.World, settings iwarp.Settings) (provider
 	info.Ports = []provider.PortInfo{interfaces[0].Port}
 	info.Limits.MaxMRSize = mem.MaxHeapSize
 	d := newDevice(info, provider.Options{NoShm: true}, w)
-	d.simulated, d.addresses.local = true, info.Ports[0].GIDs
+	d.addresses.Refresh() // The interfaces have just been read, so this does not fail.
 	d.regions, d.driver = mem.NewHeapTable(), progress.NewPassive(w.Clock)
 	d.regions.Random = w.Random
 	if w.Streams == nil {
 		d.useEthernet(roce.Config{})
-	} else if err := d.useIWARP(iwarp.Config{Settings: settings}); err != nil {
+	} else if err := d.useIWARP(settings); err != nil {
 		return nil, err
 	}
 	d.start()

@@ -1,13 +1,9 @@
 // Package soft is the provider of the software devices. It owns their objects, and puts a device
 // together from its world. Package queue has the rules of the data path, the transports move the
-// bytes, and package progress drives them.
+// bytes, package progress drives them, and package softcm makes connections.
 package soft
 
 import (
-	"cmp"
-	"runtime"
-	"slices"
-
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
@@ -39,32 +35,23 @@ const (
 		provider.FeatureAtomics | provider.FeatureMulticast
 )
 
-// ErrSystem is why there are no devices on another system.
-var ErrSystem = provider.Unsupportedf("a real device needs Linux, and this is %s: use package verbstest, or a Linux container", runtime.GOOS)
-
 // List describes a RoCE device for each interface that has an address, and then an iWARP
 // device for each. The default route's comes first, and those that are down last.
 func List() ([]provider.DeviceInfo, error) {
 	if !sys.Supported {
-		return nil, ErrSystem
+		return nil, world.ErrSystem
 	}
-	netifs, err := world.System{}.Interfaces()
+	netifs, err := world.System{}.Ranked()
 	if err != nil {
 		return nil, err
 	}
-	preferred := sys.DefaultInterface()
-	rank := func(l world.Interface) int {
-		return slices.Index([]bool{l.Name == preferred, l.Port.Active && !l.Loopback, l.Port.Active, true}, true)
-	}
-	slices.SortStableFunc(netifs, func(a, b world.Interface) int { return cmp.Compare(rank(a), rank(b)) })
 	var list []provider.DeviceInfo
 	for _, l := range netifs {
-		if len(l.Port.GIDs) > 0 {
-			list = append(list, deviceOn(l))
-		}
+		list = append(list, deviceOn(l))
 	}
 	for _, d := range list {
-		d.Name, d.Transport, d.Features = "iwarp_"+d.Interface, provider.TransportIWARP, iwarpFeatures
+		d.Name = "iwarp_" + d.Interface
+		d.Transport, d.Features = provider.TransportIWARP, iwarpFeatures
 		list = append(list, d)
 	}
 	return list, nil

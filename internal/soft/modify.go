@@ -29,7 +29,7 @@ func (q *qp) modify(change provider.QPAttr, mask provider.AttrMask) error {
 	if q.Closed() {
 		return provider.ErrClosed
 	}
-	attr, err := q.Attr().Move(q.Type(), change, mask, new(q.dev.addresses.current()))
+	attr, err := q.Attr().Move(q.Type(), change, mask, new(q.dev.addresses.Info()))
 	if err := cmp.Or(err, provider.InRange("the P_Key index", int(attr.PKeyIndex), 0, 0)); err != nil {
 		return err
 	}

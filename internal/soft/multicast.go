@@ -23,7 +23,7 @@ func (q *qp) Attach(group provider.GID) error {
 	if err := provider.CheckRoom("multicast groups", len(d.members), limits.MaxGroups); err != nil && d.members[group] == 0 {
 		return err
 	}
-	gids := d.addresses.current().Ports[0].GIDs
+	gids := d.addresses.Port().GIDs
 	i := slices.IndexFunc(gids, func(g provider.GID) bool { return g != provider.GID{} && g.Addr().Is4() == group.Addr().Is4() })
 	if i < 0 {
 		return provider.Invalidf("the device has no address of the IP version of group %v", group)
@@ -66,7 +66,7 @@ func (q *qp) checkGroup(group provider.GID) error {
 	if !q.isOpen() {
 		return provider.ErrClosed
 	}
-	return new(q.dev.addresses.current()).CheckGroup(q.Type(), group)
+	return new(q.dev.addresses.Info()).CheckGroup(q.Type(), group)
 }
 
 // leave runs under the device's lock.

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/capture"
-	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/ethernet"
 	"github.com/weft/weft/internal/faults"
 	"github.com/weft/weft/internal/inspect"
@@ -14,8 +13,8 @@ import (
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/softcm"
 	"github.com/weft/weft/internal/sys"
-	"github.com/weft/weft/internal/transport/iwarp"
 	"github.com/weft/weft/internal/transport/roce"
 	"github.com/weft/weft/internal/transport/shm"
 	"github.com/weft/weft/internal/world"
@@ -23,7 +22,7 @@ import (
 
 // Open opens a device that List has described, in the system's world.
 func Open(info provider.DeviceInfo, options provider.Options) (provider.Device, error) {
-	d := newDevice(info, options, world.World{Clock: clock.Go(), Routes: world.System{}, Random: sys.Random32})
+	d := newDevice(info, options, world.Real())
 	d.regions = mem.NewTable()
 	if err := d.open(info); err != nil {
 		d.release()
@@ -39,7 +38,7 @@ func (d *device) open(info provider.DeviceInfo) (err error) {
 		return err
 	}
 	d.node, err = shm.NewNode(shm.Config{
-		Regions: d.regions, Poller: d.poller, HasGID: d.addresses.has, Interface: info.Interface, Refuse: d.options.NoShm,
+		Regions: d.regions, Poller: d.poller, HasGID: d.addresses.Has, Interface: info.Interface, Refuse: d.options.NoShm,
 		Patience: d.options.Patience,
 	})
 	if err != nil {
@@ -65,7 +64,7 @@ func (d *device) open(info provider.DeviceInfo) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(d.poller.Add(d.netlink, d.interfacesChanged), d.addresses.refresh()); err != nil {
+	if err := errors.Join(d.poller.Add(d.netlink, d.interfacesChanged), d.addresses.Refresh()); err != nil {
 		return err
 	}
 	d.stats, err = inspect.OpenStats(d.options.Stats, d.world.Clock, &d.mu, d.snapshot)
@@ -90,26 +89,17 @@ func (d *device) openEthernet(netif string) error {
 	if d.pcap != nil {
 		w.Packets, w.Frames = capture.Packets(w.Packets, d.pcap), capture.Frames(w.Frames, d.pcap)
 	}
-	d.owners = newOwners(d.poller, d.addresses.isLocal)
+	d.owners = newOwners(d.world, d.poller, d.addresses.IsLocal)
 	config := roce.Config{Owners: d.owners, Mark: 0x574654 + uint32(os.Geteuid())}
 	if !d.options.NoShm {
-		config.SharedMemory = d.addresses.has
+		config.SharedMemory = d.addresses.Has
 	}
 	d.useEthernet(config)
 	return nil
 }
 
-func iwarpSettings(options provider.Options) (iwarp.Settings, error) {
-	if options.Faults != "" {
-		return iwarp.Settings{}, provider.Unsupportedf("an iWARP device has no packets to lose, since TCP's are the kernel's: unset WEFT_FAULTS, and use netem or package verbstest")
-	}
-	settings, err := iwarp.ParseSettings(options.IWARP)
-	settings.WaitAtLeast(options.Patience)
-	return settings, err
-}
-
 func (d *device) openTCP() error {
-	settings, err := iwarpSettings(d.options)
+	settings, err := softcm.IWARPSettings(d.options)
 	if err != nil {
 		return err
 	}
@@ -117,15 +107,13 @@ func (d *device) openTCP() error {
 	if d.pcap != nil {
 		d.world.Streams = capture.Streams(d.world.Streams, d.pcap, true)
 	}
-	return d.useIWARP(iwarp.Config{Settings: settings, Neighbours: neighbours{&d.addresses}})
+	return d.useIWARP(settings)
 }
 
 func (d *device) interfacesChanged() {
 	d.netlink.Discard()
-	d.addresses.refresh() // If this fails the old table stands, until the next change.
-	if d.streams != nil {
-		d.streams.addressesChanged()
-	}
+	d.addresses.Refresh() // If this fails the old table stands, until the next change.
+	d.cm.AddressesChanged()
 }
 
 func (d *device) release() (err error) {

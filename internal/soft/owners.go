@@ -6,10 +6,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/roce"
 	"github.com/weft/weft/internal/transport/shm"
+	"github.com/weft/weft/internal/world"
 )
 
 const (
@@ -22,22 +24,23 @@ const (
 // owners is roce.Owners. A question is a connection to the socket by which a process holds its
 // QP numbers. It is open only from when a peer falls silent until that process runs.
 type owners struct {
+	world   world.World
 	poller  *sys.Poller
 	isLocal func(provider.GID) bool
 
 	mu        sync.Mutex
-	byName    map[string]*owner // at most one for each block of numbers
+	byName    map[string]*owner // There is at most one for each block of numbers
 	questions int
 }
 
 type owner struct {
-	question sys.FD
-	answers  uint32
-	seen     time.Time
+	question  sys.FD
+	answers   uint32
+	seenUntil clock.Instant
 }
 
-func newOwners(poller *sys.Poller, isLocal func(provider.GID) bool) *owners {
-	return &owners{poller: poller, isLocal: isLocal, byName: map[string]*owner{}}
+func newOwners(w world.World, poller *sys.Poller, isLocal func(provider.GID) bool) *owners {
+	return &owners{world: w, poller: poller, isLocal: isLocal, byName: map[string]*owner{}}
 }
 
 func (s *owners) find(name string) *owner {
@@ -59,13 +62,13 @@ func (s *owners) Locate(local, dest provider.GID, qpn provider.QPN) roce.Locatio
 	defer s.mu.Unlock()
 	name := shm.OwnerName(qpn)
 	o := s.find(name)
-	if time.Since(o.seen) > sightingLasts {
-		conn, err := sys.Dial(name)
+	if s.world.Now() > o.seenUntil {
+		conn, err := s.world.Neighbours.Dial(name)
 		if err != nil {
 			return roce.OnThisHost
 		}
 		conn.Close()
-		o.seen = time.Now()
+		o.seenUntil = s.world.Now() + sightingLasts
 	}
 	return roce.InWeft
 }
@@ -90,7 +93,7 @@ func (s *owners) Ask(qpn provider.QPN) roce.Owner {
 
 // put leaves a question with an owner, if there is room for one more.
 func (s *owners) put(name string, o *owner) error {
-	conn, err := sys.Dial(name)
+	conn, err := s.world.Neighbours.Dial(name)
 	if err != nil {
 		return err
 	}

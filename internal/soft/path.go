@@ -44,7 +44,7 @@ func (q *qp) reroute(attr *provider.QPAttr) error {
 	if err != nil {
 		return err
 	}
-	isLocal := q.dev.addresses.isLocal
+	isLocal := q.dev.addresses.IsLocal
 	if q.path == provider.PathShm {
 		if !isLocal(attr.Route.Dest) {
 			return q.connectWire(source, attr)
@@ -62,7 +62,7 @@ func (q *qp) reroute(attr *provider.QPAttr) error {
 
 // sourceFor checks a connected QP's route, and returns its own address.
 func (q *qp) sourceFor(attr *provider.QPAttr) (provider.GID, error) {
-	port, source, err := q.dev.addresses.resolve(attr.Route)
+	port, source, err := q.dev.addresses.Resolve(attr.Route)
 	if err != nil {
 		return source, err
 	}
@@ -71,7 +71,7 @@ func (q *qp) sourceFor(attr *provider.QPAttr) (provider.GID, error) {
 
 // connectShm reports whether the port has become the QP's link. It may yet take the wire, by detour.
 func (q *qp) connectShm(source provider.GID, attr *provider.QPAttr) (bool, error) {
-	if !q.sharesMemory() || !q.dev.addresses.isLocal(attr.Route.Dest) {
+	if !q.sharesMemory() || !q.dev.addresses.IsLocal(attr.Route.Dest) {
 		return false, nil
 	}
 	path, conn := q.path, q.conn
@@ -115,7 +115,7 @@ func (q *qp) connectWire(source provider.GID, attr *provider.QPAttr) error {
 // listen makes a UD QP receive from both paths.
 func (q *qp) listen() error {
 	d := q.dev
-	conn, err := d.roce.Listen(&q.Pair, d.addresses.current().Ports[0])
+	conn, err := d.roce.Listen(&q.Pair, d.addresses.Port())
 	switch {
 	case q.sharesMemory():
 		d.noteNoWire(err)

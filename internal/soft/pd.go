@@ -78,7 +78,7 @@ type srq struct {
 // CreateSRQ implements provider.PD.
 func (p *pd) CreateSRQ(depth, maxSGE int) (provider.SRQ, error) {
 	return add(p, func() (provider.SRQ, error) {
-		if err := new(p.dev.addresses.current()).CheckSRQ(depth, maxSGE); err != nil {
+		if err := new(p.dev.addresses.Info()).CheckSRQ(depth, maxSGE); err != nil {
 			return nil, err
 		}
 		if err := provider.CheckRoom("SRQs", len(p.dev.srqs), limits.MaxSRQs); err != nil {
@@ -108,25 +108,26 @@ type ah struct {
 	grh   ib.GRH
 	mtu   provider.MTU
 	local bool
-	gone  atomic.Bool // closed, for the data path
+	gone  atomic.Bool // This tells the data path that it is closed.
 }
 
 // CreateAH implements provider.PD.
 func (p *pd) CreateAH(route provider.Route) (provider.AH, error) {
 	return add(p, func() (provider.AH, error) {
-		if p.dev.streams != nil {
+		if p.dev.isIWARP() {
 			return nil, provider.Unsupportedf("an iWARP device has no datagrams, and so no address handles: choose another")
 		}
 		if err := provider.CheckRoom("address handles", p.dev.ahs, limits.MaxAHs); err != nil {
 			return nil, err
 		}
-		port, source, err := p.dev.addresses.resolve(route)
+		port, source, err := p.dev.addresses.Resolve(route)
 		if err != nil {
 			return nil, err
 		}
 		// Shared memory serves this host, and its members of a group, without the wire.
-		local := p.dev.addresses.isLocal(route.Dest)
-		if err := p.dev.roce.Open(source); err != nil && (p.dev.options.NoShm || !local && !route.Dest.Addr().IsMulticast()) {
+		local := p.dev.addresses.IsLocal(route.Dest)
+		needsWire := p.dev.options.NoShm || !local && !route.Dest.Addr().IsMulticast()
+		if err := p.dev.roce.Open(source); err != nil && needsWire {
 			return nil, err
 		}
 		grh := ib.GRH{Source: source, Dest: route.Dest, HopLimit: route.HopLimit, TrafficClass: route.TrafficClass}

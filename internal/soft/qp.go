@@ -3,6 +3,7 @@ package soft
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/weft/weft/internal/progress"
 	"github.com/weft/weft/internal/provider"
@@ -74,26 +75,28 @@ func (q *qp) check(c provider.QPConfig) (queue.Config, error) {
 		Type: c.Type, PD: q.pd.id, Regions: d.regions, NoShortcuts: d.options.NoShortcuts,
 		Raise: func(t provider.EventType) { d.Raise(provider.Event{Type: t, QP: q}) },
 	}
-	if d.streams != nil {
+	if d.isIWARP() {
 		base.Check = checkIWARP
 	}
-	send, ok1 := c.SendCQ.(*cq)
-	recv, ok2 := c.RecvCQ.(*cq)
-	shared, ok3 := c.SRQ.(*srq)
+	send, _ := c.SendCQ.(*cq)
+	recv, _ := c.RecvCQ.(*cq)
+	shared, hasSRQ := c.SRQ.(*srq)
+	isOwn := func(c *cq) bool { return c != nil && c.dev == d }
 	switch {
-	case !ok1 || !ok2 || send.dev != d || recv.dev != d:
+	case !isOwn(send) || !isOwn(recv):
 		return base, provider.ErrForeignCQ
-	case c.SRQ != nil && (!ok3 || shared.dev != d):
+	case c.SRQ != nil && (!hasSRQ || shared.dev != d):
 		return base, provider.ErrForeignSRQ
-	case send.closed || recv.closed || ok3 && shared.closed:
-		return base, provider.Errorf(provider.ErrClosed, "a CQ or the SRQ is closed")
 	}
-	q.sendCQ = send
-	base.SendCQ, base.RecvCQ, q.uses = send.CQ, recv.CQ, []*object{&send.object, &recv.object}
-	if ok3 {
+	q.sendCQ, q.uses = send, []*object{&send.object, &recv.object}
+	base.SendCQ, base.RecvCQ = send.CQ, recv.CQ
+	if hasSRQ {
 		base.SRQ, q.uses = shared.SRQ, append(q.uses, &shared.object)
 	}
-	return base, cmp.Or(new(d.addresses.current()).CheckQP(&c), provider.CheckRoom("QPs", len(d.qps), limits.MaxQPs))
+	if slices.ContainsFunc(q.uses, func(o *object) bool { return o.closed }) {
+		return base, provider.Errorf(provider.ErrClosed, "a CQ or the SRQ is closed")
+	}
+	return base, cmp.Or(new(d.addresses.Info()).CheckQP(&c), provider.CheckRoom("QPs", len(d.qps), limits.MaxQPs))
 }
 
 func checkIWARP(w *provider.SendWR) error {

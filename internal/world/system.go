@@ -5,13 +5,23 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"runtime"
 	"slices"
 
+	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/ethernet"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/wire/ether"
 )
+
+// ErrSystem is why another system than Linux has no real world.
+var ErrSystem = provider.Unsupportedf("a real device needs Linux, and this is %s: use package verbstest, or a Linux container", runtime.GOOS)
+
+// Real returns the system's world. Its networks are left to the device that opens them.
+func Real() World {
+	return World{Clock: clock.Go(), Routes: System{}, Random: sys.Random32, Neighbours: processes{}}
+}
 
 // System is the kernel's Routes.
 type System struct{}
@@ -44,6 +54,19 @@ func (System) Interfaces() ([]Interface, error) {
 		list[i] = Interface{in.Name, loopback, port}
 	}
 	return list, nil
+}
+
+// Ranked returns the interfaces that have an address. The default route's comes first, and those
+// that are down last.
+func (s System) Ranked() ([]Interface, error) {
+	list, err := s.Interfaces()
+	list = slices.DeleteFunc(list, func(i Interface) bool { return len(i.Port.GIDs) == 0 })
+	preferred := sys.DefaultInterface()
+	rank := func(i Interface) int {
+		return slices.Index([]bool{i.Name == preferred, i.Port.Active && !i.Loopback, i.Port.Active, true}, true)
+	}
+	slices.SortStableFunc(list, func(a, b Interface) int { return cmp.Compare(rank(a), rank(b)) })
+	return list, err
 }
 
 // headerRoom is the most that surrounds a payload: IPv6, UDP, BTH, RETH, immediate

@@ -16,7 +16,8 @@ type World struct {
 	clock.Clock
 	Routes
 	// Random returns bits for keys, ports and identifiers.
-	Random func() uint32
+	Random     func() uint32
+	Neighbours Neighbours
 
 	// A RoCE device has Packets and Frames, and an iWARP device has Streams.
 	Packets link.Network

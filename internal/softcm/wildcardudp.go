@@ -1,4 +1,4 @@
-package soft
+package softcm
 
 import (
 	"cmp"
@@ -8,30 +8,30 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
+	"github.com/weft/weft/internal/cmid"
 	"github.com/weft/weft/internal/ibcm"
 	"github.com/weft/weft/internal/portshare"
-	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/internal/transport/roce"
 	"github.com/weft/weft/internal/wire/ib"
 	"github.com/weft/weft/internal/wire/mad"
+	"github.com/weft/weft/internal/world"
 )
 
 // maxUnasked bounds the addresses that a Wildcard opens before anybody has dialled them.
 const maxUnasked = 16
 
-// packetDoors are a RoCE Wildcard's. For each family it has a door, as package link describes,
+// packetDoors are a RoCE Wildcard's. For each family it has a door, as package portshare describes,
 // and a share of the UDP port, for the addresses on which nobody has a socket.
 type packetDoors struct {
 	w        *Wildcard
 	service  mad.ServiceID
-	shares   map[netip.Addr]portshare.WildcardShare // by family
-	unshared map[netip.Addr]error                   // why a family has none, and its addresses are opened one by one
+	shares   map[netip.Addr]portshare.WildcardShare // The keys are families.
+	unshared map[netip.Addr]error                   // It says why a family has no share, so that its addresses are opened one by one.
 	unasked  map[netip.Addr]struct{}
-	leftOut  bool  // some of those addresses are past maxUnasked
-	missed   error // why the last request could not be served
+	leftOut  bool  // Some of those addresses are past maxUnasked.
+	missed   error // It says why the last request could not be served.
 }
 
 func newPacketDoors(w *Wildcard) *packetDoors {
@@ -40,16 +40,14 @@ func newPacketDoors(w *Wildcard) *packetDoors {
 	}
 }
 
-func (d *packetDoors) key() portshare.Key { return portshare.ServiceKey(uint64(d.service)) }
-
-// bind takes the door, and then looks for names of single addresses. cmID.claim does the reverse,
+// bind takes the door, and then looks for names of single addresses. listenLocal does the reverse,
 // so of two that race, one sees the other.
 func (d *packetDoors) bind(local netip.AddrPort) (uint16, error) {
-	port, family := cmp.Or(local.Port(), freePort()), local.Addr()
+	port, family := cmp.Or(local.Port(), cmid.DrawPort(d.w.world.Random)), local.Addr()
 	d.service = mad.IPService(uint16(d.w.config.Space), port)
-	door, err := sys.Listen(portshare.DoorName(family, d.key()))
+	door, err := d.w.world.Neighbours.Listen(portshare.DoorName(family, keyOf(d.service)))
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return 0, portInUse(family.As16(), port)
+		return 0, portInUse(netip.AddrPortFrom(family, port))
 	}
 	if err == nil {
 		err = d.w.watch(door, func() { d.accept(door) })
@@ -57,10 +55,10 @@ func (d *packetDoors) bind(local netip.AddrPort) (uint16, error) {
 	if err != nil {
 		return 0, fmt.Errorf("claim port %d: %w", port, err)
 	}
-	for _, name := range sys.ListenersQuickly(portPrefix(d.service)) {
+	for _, name := range d.w.world.Neighbours.Names(portPrefix(d.service)) {
 		text, found := strings.CutSuffix(name, fmt.Sprint("/", port))
 		if addr, err := netip.ParseAddr(text); found && err == nil && addr.Is4() == family.Is4() {
-			return 0, portInUse(addr.As16(), port)
+			return 0, portInUse(netip.AddrPortFrom(addr, port))
 		}
 	}
 	return port, nil
@@ -115,17 +113,11 @@ func (d *packetDoors) openShare(family netip.Addr) error {
 
 // openUnshared serves a host on which somebody else holds the UDP port of some address.
 func (d *packetDoors) openUnshared() {
-	list, _ := List() // if this fails, the next change tries again
+	netifs, _ := world.System{}.Ranked() // If this fails, the next change tries again.
 	d.leftOut = false
-	for _, info := range list {
-		if info.Transport != provider.TransportRoCE {
-			continue
-		}
-		for _, g := range info.Ports[0].GIDs {
-			addr := g.Addr()
-			if addr.IsLinkLocalUnicast() {
-				addr = addr.WithZone(info.Interface)
-			}
+	for _, netif := range netifs {
+		for _, g := range netif.Port.GIDs {
+			addr := cmid.Zoned(g.Addr(), netif.Name)
 			if d.unshared[familyOf(addr)] != nil && !d.openUnasked(addr) {
 				d.leftOut = true
 			}
@@ -153,11 +145,11 @@ func (d *packetDoors) openUnasked(local netip.Addr) bool {
 
 // open brings the wire's requests for an address straight to its device.
 func (d *packetDoors) open(local netip.Addr) error {
-	id, err := d.w.agentAt(local)
+	a, err := d.w.agentAt(local)
 	if err != nil {
 		return err
 	}
-	return id.(*cmID).serveWire(portName{local.As16(), d.service}, d.w.backlog)
+	return a.Do(func() error { return a.Serve(netip.AddrPortFrom(a.device.Zoned(local), d.w.port)) })
 }
 
 func (d *packetDoors) wireErr() error {
@@ -183,7 +175,7 @@ func (d *packetDoors) accept(door sys.FD) {
 		d.w.rest(door)
 	case conn.SameUser():
 		if d.w.watch(conn, func() { d.hear(conn) }) == nil {
-			d.hear(conn) // so that a connection takes one turn, and they do not pile up
+			d.hear(conn) // A connection thus takes one turn, and they do not pile up.
 		}
 	default:
 		conn.Close()
@@ -200,7 +192,10 @@ func (d *packetDoors) hear(conn sys.FD) {
 	d.w.forget(conn)
 	k, ok := portshare.ParseKnock(buf[:max(n, 0)])
 	if ok && k.Errand == portshare.Dialling {
-		d.admit(conn, k.Local)
+		if err := d.admit(conn, k.Local); err != nil {
+			conn.Send(refusalFrame(err))
+			conn.Close()
+		}
 		return
 	}
 	conn.Close()
@@ -210,24 +205,26 @@ func (d *packetDoors) hear(conn sys.FD) {
 		d.openUnasked(k.Local)
 	default:
 		d.missed = d.open(k.Local)
-		k.Deliver(d.key())
+		k.Deliver(keyOf(d.service))
 	}
 }
 
-// admit hands over the channel of a dialer on this host.
-func (d *packetDoors) admit(conn sys.FD, local netip.Addr) {
-	err := errors.New("it does not listen")
-	var id provider.CMID
-	if d.w.backlog > 0 {
-		id, err = d.w.agentAt(local)
+// admit hands over the channel of a dialer on this host, unless it fails.
+func (d *packetDoors) admit(conn sys.FD, local netip.Addr) error {
+	if d.w.backlog == 0 {
+		return errors.New("it does not listen")
 	}
-	if err == nil {
-		err = id.(*cmID).serveLocal(portName{local.As16(), d.service}, d.w.backlog, conn)
-	}
+	a, err := d.w.agentAt(local)
 	if err != nil {
-		conn.Send(refusalFrame(err))
-		conn.Close()
+		return err
 	}
+	return a.Do(func() error {
+		err := a.Cover(netip.AddrPortFrom(a.device.Zoned(local), d.w.port))
+		if err == nil {
+			a.roce.m.newChannel(conn, ibcm.Peer{Local: local.As16()}) // If this fails, the dialer sees the end.
+		}
+		return err
+	})
 }
 
 // receive takes a packet for an address that has no socket, and so no connection.
@@ -242,7 +239,7 @@ func (d *packetDoors) receive(socket sys.WildcardUDP) {
 		return
 	}
 	peer := ibcm.Peer{Local: flow.Dest, Remote: flow.Source}
-	for _, answer := range ibcm.Unserved(time.Now(), peer, datagram) {
+	for _, answer := range ibcm.Unserved(d.w.world.Time(d.w.world.Now()), peer, datagram) {
 		back := ib.Flow{Source: peer.Local, Dest: peer.Remote, SourcePort: ib.UDPPort}
 		burst := roce.SealManagement(back, 0, answer.Append(nil))
 		socket.SendFrom(to, netip.AddrPortFrom(peer.Remote.Addr(), ib.UDPPort), burst.Data)

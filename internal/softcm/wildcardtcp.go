@@ -1,4 +1,4 @@
-package soft
+package softcm
 
 import (
 	"net/netip"
@@ -13,16 +13,16 @@ import (
 // streamDoors are an iWARP Wildcard's: TCP's own wildcard for each family.
 type streamDoors struct {
 	w      *Wildcard
-	bound  []*sys.TCP // until they listen
+	bound  []*sys.TCP // These do not listen yet.
 	sign   sys.FD
-	missed error // why the last client could not be served
+	missed error // It says why the last client could not be served
 }
 
 func (d *streamDoors) bind(local netip.AddrPort) (uint16, error) {
 	if d.w.config.Space != provider.PortSpaceTCP {
 		return 0, provider.Unsupportedf("iWARP has no datagrams: choose another transport")
 	}
-	settings, err := iwarpSettings(d.w.config.Options)
+	settings, err := IWARPSettings(d.w.config.Options)
 	if err != nil {
 		return 0, err
 	}
@@ -31,7 +31,7 @@ func (d *streamDoors) bind(local netip.AddrPort) (uint16, error) {
 		return local.Port(), nil
 	}
 	if err != nil {
-		return 0, portError(local.Addr().As16(), local.Port(), err)
+		return 0, tcpError(local, err)
 	}
 	d.bound = append(d.bound, socket)
 	local, _ = socket.Addrs()
@@ -39,11 +39,11 @@ func (d *streamDoors) bind(local netip.AddrPort) (uint16, error) {
 }
 
 func (d *streamDoors) listen() error {
-	d.sign = putUpSign(d.w.port)
+	d.sign = putUpSign(&d.w.world, d.w.port)
 	for len(d.bound) > 0 {
 		socket := d.bound[0]
 		if err := socket.Listen(); err != nil {
-			return portError(d.w.Addr().Addr().As16(), d.w.port, err)
+			return tcpError(d.w.Addr(), err)
 		}
 		d.bound = d.bound[1:]
 		if err := d.w.watch(socket.FD(), func() { d.accept(socket) }); err != nil {
@@ -74,9 +74,12 @@ func (d *streamDoors) accept(socket *sys.TCP) {
 	if client == nil {
 		return
 	}
-	id, err := d.w.agentAt(portshare.Zoned(client.Destination()))
+	a, err := d.w.agentAt(portshare.Zoned(client.Destination()))
 	if err == nil {
-		err = id.(*streamID).adopt(client, d.w.backlog)
+		err = a.Do(func() error {
+			a.iwarp.listener.Take(a.iwarp.m.Host.Streams.(link.Adopter).Adopt(client))
+			return nil
+		})
 	}
 	d.missed = err
 	if err != nil {
@@ -87,22 +90,10 @@ func (d *streamDoors) accept(socket *sys.TCP) {
 // anyListener tries the agents' listeners until one says yes.
 func (d *streamDoors) anyListener(try func(*iwarp.Listener) bool) (yes bool) {
 	for _, a := range d.w.agents {
-		id := a.CMID.(*streamID)
-		id.do(func() error {
-			yes = yes || id.listener != nil && try(id.listener)
+		a.Do(func() error {
+			yes = yes || try(a.iwarp.listener)
 			return nil
 		})
 	}
 	return yes
-}
-
-// adopt takes over a client, as a Wildcard's agent.
-func (id *streamID) adopt(client *sys.TCP, backlog int) error {
-	return id.do(func() error {
-		if id.listener == nil {
-			id.listener = &iwarp.Listener{Host: id.m.host, Backlog: backlog, Requested: id.requested}
-		}
-		id.listener.Take(id.m.host.Streams.(link.Adopter).Adopt(client))
-		return nil
-	})
 }

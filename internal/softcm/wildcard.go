@@ -1,27 +1,32 @@
-package soft
+package softcm
 
 import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 	"syscall"
-	"time"
 
+	"github.com/weft/weft/internal/cmid"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/sys"
+	"github.com/weft/weft/internal/world"
 )
 
 // A Wildcard holds a port on all of the host's addresses with a few sockets and no device. When a
 // peer comes to an address, it has its user open that address's device, and hands the peer to an
 // ID there, its agent. Requests are the agents' events.
+//
+// A world.Watcher serves its sockets, one at a time and under its lock. That lock comes before
+// those of the devices' managers, and no handler of an event takes it.
 
 // WildcardConfig describes a Wildcard. Its functions run under the Wildcard's lock.
 type WildcardConfig struct {
 	Transport provider.Transport
 	Space     provider.PortSpace
-	Local     netip.AddrPort // 0.0.0.0 or ::, and a port that may be 0
-	Only6     bool           // :: does not stand for IPv4 addresses
+	Local     netip.AddrPort // This is 0.0.0.0 or ::, and its port may be 0.
+	Only6     bool           // It keeps :: from standing for IPv4 addresses.
 	Options   provider.Options
 	// DeviceOf names the software device that is to serve an address.
 	DeviceOf func(netip.Addr) (string, error)
@@ -32,15 +37,15 @@ type WildcardConfig struct {
 // Wildcard is a listener on every software device of a transport, present and future.
 type Wildcard struct {
 	config  WildcardConfig
-	poller  *sys.Poller
-	stopped chan struct{}
+	world   world.World
+	watcher world.Watcher
 
 	mu      sync.Mutex
 	port    uint16
-	backlog int // 0 until it listens
+	backlog int // It is 0 until the Wildcard listens.
 	doors   doors
-	sockets map[sys.FD]struct{} // those that the poller watches, which close with the Wildcard
-	agents  map[string]agent    // by device
+	sockets map[sys.FD]struct{} // These are watched, and close with the Wildcard.
+	agents  []*agent
 	closed  bool
 }
 
@@ -54,37 +59,36 @@ type doors interface {
 	close()
 }
 
+// agent is the ID that serves a Wildcard on one device. It has the end of its transport.
 type agent struct {
-	provider.CMID
-	addresses *addresses // its device's
-	release   func()
+	*cmid.ID
+	name    string // This is the name that its device was opened by.
+	device  *Device
+	roce    *roceEnd
+	iwarp   *iwarpEnd
+	release func()
 }
 
 // BindWildcard claims a port.
-func BindWildcard(config WildcardConfig) (*Wildcard, error) {
+func BindWildcard(config WildcardConfig) (_ *Wildcard, err error) {
 	if !sys.Supported {
-		return nil, ErrSystem
+		return nil, world.ErrSystem
 	}
-	poller, err := sys.NewPoller()
+	w := &Wildcard{config: config, world: world.Real(), sockets: map[sys.FD]struct{}{}}
+	w.watcher, err = w.world.Neighbours.NewWatcher()
 	if err != nil {
 		return nil, err
 	}
-	w := &Wildcard{config: config, poller: poller, stopped: make(chan struct{}), sockets: map[sys.FD]struct{}{}, agents: map[string]agent{}}
-	for try := 1; ; try++ {
-		err = w.bind()
-		if err == nil {
-			go w.run()
-			return w, nil
-		}
-		w.unbind()
-		if config.Local.Port() != 0 || !errors.Is(err, syscall.EADDRINUSE) || try == claimTries {
-			poller.Close()
-			return nil, err
-		}
+	if err := cmid.FindPort(config.Local.Port(), cmid.DeviceTries, w.bind); err != nil {
+		w.watcher.Close()
+		return nil, err
 	}
+	return w, nil
 }
 
 func (w *Wildcard) bind() (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if w.config.Transport == provider.TransportIWARP {
 		w.doors = &streamDoors{w: w, sign: sys.NoFD}
 	} else {
@@ -92,7 +96,9 @@ func (w *Wildcard) bind() (err error) {
 	}
 	w.port = w.config.Local.Port()
 	for _, family := range w.families() {
-		if w.port, err = w.doors.bind(netip.AddrPortFrom(family, w.port)); err != nil {
+		w.port, err = w.doors.bind(netip.AddrPortFrom(family, w.port))
+		if err != nil {
+			w.unbind()
 			return err
 		}
 	}
@@ -117,7 +123,8 @@ func (w *Wildcard) families() []netip.Addr {
 
 // lacksFamily reports whether an error only says that the host has no IPv6, and IPv4 is served.
 func (w *Wildcard) lacksFamily(family netip.Addr, err error) bool {
-	return family.Is6() && !w.config.Only6 && (errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EADDRNOTAVAIL))
+	absent := errors.Is(err, syscall.EAFNOSUPPORT) || errors.Is(err, syscall.EADDRNOTAVAIL)
+	return absent && family.Is6() && !w.config.Only6
 }
 
 // Transport returns that of its devices.
@@ -131,9 +138,9 @@ func (w *Wildcard) Listen(backlog int) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.backlog != 0 {
-		return errUnbound
+		return cmid.ErrCannotListen
 	}
-	if err := checkBacklog(backlog); err != nil {
+	if err := cmid.CheckBacklog(backlog); err != nil {
 		return err
 	}
 	w.backlog = backlog
@@ -159,35 +166,29 @@ func (w *Wildcard) Close() {
 	w.mu.Lock()
 	w.closed = true
 	w.unbind()
-	for name := range w.agents {
-		w.dismiss(name)
-	}
+	w.dismiss(func(*agent) bool { return true })
 	w.mu.Unlock()
-	w.poller.Wake()
-	<-w.stopped
-	w.poller.Close()
+	w.watcher.Close()
 }
 
-func (w *Wildcard) run() {
-	defer close(w.stopped)
-	for w.whileOpen(func() {}) {
-		w.poller.Wait(time.Time{})
-	}
-}
-
-// whileOpen runs a step under the lock, and reports whether the Wildcard is open.
-func (w *Wildcard) whileOpen(step func()) bool {
+// whileOpen runs a step under the lock, unless the Wildcard is closed.
+func (w *Wildcard) whileOpen(step func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.closed {
 		step()
 	}
-	return !w.closed
 }
 
 // watch takes over a socket, and has serve called under the lock while it is readable.
 func (w *Wildcard) watch(socket sys.FD, serve func()) error {
-	err := w.poller.Add(socket, func() { w.whileOpen(serve) })
+	err := w.watcher.Add(socket, func() {
+		w.whileOpen(func() {
+			if _, ok := w.sockets[socket]; ok { // The search for a port may have closed it meanwhile.
+				serve()
+			}
+		})
+	})
 	if err != nil {
 		socket.Close()
 		return err
@@ -198,7 +199,7 @@ func (w *Wildcard) watch(socket sys.FD, serve func()) error {
 
 // forget undoes watch.
 func (w *Wildcard) forget(socket sys.FD) {
-	w.poller.Remove(socket)
+	w.watcher.Remove(socket)
 	delete(w.sockets, socket)
 }
 
@@ -209,57 +210,65 @@ func (w *Wildcard) drop(socket sys.FD) {
 
 // rest ignores for a while a listening socket that cannot be served.
 func (w *Wildcard) rest(socket sys.FD) {
-	w.poller.Mute(socket, true)
-	time.AfterFunc(acceptPause, func() { w.whileOpen(func() { w.poller.Mute(socket, false) }) })
+	w.watcher.Mute(socket, true)
+	w.world.AfterFunc(acceptPause, func() { w.whileOpen(func() { w.watcher.Mute(socket, false) }) })
 }
 
-// agentAt returns the ID that serves an address.
-func (w *Wildcard) agentAt(local netip.Addr) (provider.CMID, error) {
+// agentAt returns the agent that serves an address. The Wildcard listens.
+func (w *Wildcard) agentAt(local netip.Addr) (*agent, error) {
 	for _, a := range w.agents {
-		if a.addresses.owns(local) {
-			return a.CMID, nil
+		if a.device.owns(local) {
+			return a, nil
 		}
 	}
 	name, err := w.config.DeviceOf(local)
 	if err != nil {
 		return nil, err
 	}
-	w.dismissIdle()
-	if _, ok := w.agents[name]; !ok {
-		id, release, err := w.config.NewID(name)
-		if err != nil {
-			return nil, fmt.Errorf("open %s: %w", name, err)
-		}
-		w.agents[name] = agent{id, addressesOf(id), release}
+	w.dismiss(func(a *agent) bool { return len(a.device.Addresses()) == 0 }) // Their interfaces have gone.
+	a, err := w.agentOn(name)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", name, err)
 	}
-	a := w.agents[name]
-	if !a.addresses.owns(local) {
-		a.addresses.refresh() // the address may be newer than its notice
+	if !a.device.owns(local) {
+		a.device.Refresh()
 	}
-	if !a.addresses.owns(local) {
+	if !a.device.owns(local) {
 		return nil, provider.Errorf(syscall.EADDRNOTAVAIL, "%v is not an address of %s", local, name)
 	}
-	return a.CMID, nil
+	return a, nil
 }
 
-func addressesOf(id provider.CMID) *addresses {
-	if id, ok := id.(*streamID); ok {
-		return &id.m.dev.addresses
-	}
-	return &id.(*cmID).m.dev.addresses
-}
-
-// dismissIdle gives up the devices that have no address left, as when their interfaces have gone.
-func (w *Wildcard) dismissIdle() {
-	for name, a := range w.agents {
-		if a.addresses.none() {
-			w.dismiss(name)
+// agentOn returns the agent of a device, and makes it if need be.
+func (w *Wildcard) agentOn(name string) (*agent, error) {
+	for _, a := range w.agents {
+		if a.name == name {
+			return a, nil
 		}
 	}
+	id, release, err := w.config.NewID(name)
+	if err != nil {
+		return nil, err
+	}
+	a := &agent{ID: id.(*cmid.ID), name: name, release: release}
+	switch end := a.End().(type) {
+	case *roceEnd:
+		a.roce, a.device = end, &end.m.Device
+	case *iwarpEnd:
+		a.iwarp, a.device = end, &end.m.Device
+	}
+	w.agents = append(w.agents, a)
+	return a, a.ListenUnbound(w.backlog)
 }
 
-func (w *Wildcard) dismiss(name string) {
-	w.agents[name].Close()
-	w.agents[name].release()
-	delete(w.agents, name)
+// dismiss gives up the chosen agents, and their devices.
+func (w *Wildcard) dismiss(chosen func(*agent) bool) {
+	w.agents = slices.DeleteFunc(w.agents, func(a *agent) bool {
+		if !chosen(a) {
+			return false
+		}
+		a.Close()
+		a.release()
+		return true
+	})
 }

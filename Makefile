@@ -5,6 +5,12 @@ FUZZTIME = 10s
 BIN = bin
 DIST = dist
 SOAK = 20m
+INTEROP_SAMPLE = Packets|Pingpong|Rping|RC|RCWithLoss|UD|SIWPackets|SIWRping|RunRping|Rstream
+KERNEL_SAMPLE = CM|OneBinary|Removal
+
+# A suite that samples ends by saying what it left out. Go hides that if it is given a list of
+# packages, so such a suite runs alone, by -C. This lists the rest of the module.
+BUT_CONFORMANCE = -f '{{if ne .Name "conformance"}}{{.ImportPath}}{{end}}' ./...
 
 .PHONY: all $(BIN)/weft $(BIN)/weft-libs dist api test test-tools test-race test-all test-root test-release soak interop interop-sample interop-all dropin dropin-all dropin-gpu sandbox lint fuzz bench clean
 
@@ -28,8 +34,9 @@ api:
 # Needs only Go. One package at a time: the tests are processes that spin.
 test:
 	CGO_ENABLED=0 go build ./...
-	CGO_ENABLED=0 go test -p 1 $(TESTFLAGS) ./...
+	CGO_ENABLED=0 go test -p 1 $(TESTFLAGS) $$(CGO_ENABLED=0 go list $(BUT_CONFORMANCE))
 	for module in $(MODULES); do CGO_ENABLED=0 go test -C $$module $(TESTFLAGS) ./... || exit 1; done
+	CGO_ENABLED=0 go test -C test/conformance $(TESTFLAGS)
 
 # The tests behind the tag tools, and no others: they are slow, or need an outside program or a namespace.
 test-tools:
@@ -37,10 +44,11 @@ test-tools:
 
 # The tests of both targets above under the race detector, and those that need cgo.
 test-race:
-	go test -p 1 -race -tags tools $(TESTFLAGS) ./...
+	go test -p 1 -race -tags tools $(TESTFLAGS) $$(go list -tags tools $(BUT_CONFORMANCE))
+	go test -C test/conformance -race -tags tools $(TESTFLAGS)
 
 test-all:
-	go test -count 1 -timeout 60m -tags tools ./test/conformance -args -all
+	go test -C test/conformance -timeout 60m -tags tools -args -all
 	go test -C rawnet/tcp -count 1 -tags tools -args -all
 
 # What only root can set up: a peer of another user, a pool of huge pages, locked memory, AF_XDP, and many descriptors.
@@ -59,25 +67,29 @@ soak:
 
 # Needs root: test/interop/README.md has the packages. One guest runs at a time.
 interop:
-	go test -p 1 -count 1 -timeout 15m -tags interop ./test/interop ./test/kernel ./test/doctor ./test/conformance/inlab
+	go test -p 1 -count 1 -timeout 15m -tags interop ./test/interop ./test/kernel ./test/doctor
+	go test -C test/conformance/inlab -timeout 15m -tags interop
 
 interop-sample:
-	go test -count 1 -tags interop ./test/interop -run '^Test(Packets|Pingpong|Rping|RC|RCWithLoss|UD|SIWPackets|SIWRping|RunRping|Rstream)$$'
-	go test -count 1 -tags interop ./test/kernel -run '^Test(CM|OneBinary|Removal)$$'
-	go test -count 1 -tags interop ./test/conformance/inlab
+	go test -count 1 -tags interop ./test/interop -run '^Test($(INTEROP_SAMPLE))$$'
+	go test -count 1 -tags interop ./test/kernel -run '^Test($(KERNEL_SAMPLE))$$'
+	@ran=$(words $(subst |, ,$(INTEROP_SAMPLE) $(KERNEL_SAMPLE))); \
+		all=$$(cat test/interop/*_test.go test/kernel/*_test.go test/doctor/*_test.go | grep -c '^func Test.*testing\.T)'); \
+		echo "interop, kernel and doctor: $$ran cases ran, $$((all - ran)) left out by the sample; \`make interop\` runs them all"
+	go test -C test/conformance/inlab -tags interop
 
 interop-all: interop
-	go test -count 1 -timeout 30m -tags interop ./test/conformance/inlab -args -all
+	go test -C test/conformance/inlab -timeout 30m -tags interop -args -all
 
 # Debian's and conda-forge's programs under weft run. Needs root, micromamba, and the packages in .ci/run.
 dropin:
 	sh test/dropin/conda.sh openmpi mpich
-	go test -count 1 -timeout 10m -tags interop ./test/dropin
+	go test -C test/dropin -timeout 10m -tags interop
 
 # docs/testing.md has the further packages.
 dropin-all:
 	sh test/dropin/conda.sh openmpi mpich pytorch
-	go test -count 1 -timeout 30m -tags interop ./test/dropin -args -all
+	go test -C test/dropin -timeout 30m -tags interop -args -all
 
 # Needs an NVIDIA GPU too.
 dropin-gpu:

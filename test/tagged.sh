@@ -19,6 +19,7 @@ for module in $(find . -name go.mod -exec dirname {} ';'); do
 		if echo "$added" | grep -qxF "$package/whole_test.go"; then
 			tests='.*'
 		fi
+		# Given no package, go test shows the line in which a suite says what its sample left out.
 		test -z "$tests" || go test -C "$package" -tags "$tag" -run "^($tests)\$" "$@" || status=1
 	done
 done

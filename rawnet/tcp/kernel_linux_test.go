@@ -5,6 +5,7 @@ package tcp_test
 import (
 	"bytes"
 	"flag"
+	"fmt"
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
@@ -21,12 +22,15 @@ import (
 	"github.com/weft/weft/rawnet"
 	"github.com/weft/weft/rawnet/tcp"
 	"github.com/weft/weft/test/raw"
+	"github.com/weft/weft/test/tally"
 	"github.com/weft/weft/verbs"
 )
 
 var all = flag.Bool("all", false, "move 1 GiB with curl, also at 1% loss")
 
-func TestMain(m *testing.M) { raw.Main(m) }
+func TestMain(m *testing.M) {
+	raw.Main(tally.Suite{M: m, Name: "rawnet/tcp with curl", All: "make test-all"})
+}
 
 func onVeth(tb testing.TB, options ...verbs.Option) *tcp.Stack {
 	s := must(tcp.New(raw.Endpoint(tb, rawnet.Config{}, options...)))
@@ -79,11 +83,12 @@ func curl(t *testing.T, s *tcp.Stack, at netip.Addr, size int64) {
 
 func TestCurl(t *testing.T) {
 	withAndWithoutLoss(t, func(t *testing.T, s *tcp.Stack) {
-		size := int64(8 << 20)
-		if *all {
-			size = 1 << 30
+		for _, mebibytes := range []int64{8, 1024} {
+			t.Run(fmt.Sprint(mebibytes, "MiB"), func(t *testing.T) {
+				tally.Cells.Sample(t, *all || mebibytes == 8)
+				curl(t, s, raw.Versions[0].Own, mebibytes<<20)
+			})
 		}
-		curl(t, s, raw.Versions[0].Own, size)
 	})
 }
 

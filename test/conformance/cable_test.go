@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/test/netns"
+	"github.com/weft/weft/test/tally"
 	"github.com/weft/weft/verbs"
 )
 
@@ -28,11 +29,31 @@ func TestCablesLoseSinglePackets(t *testing.T) {
 		})
 	}
 	for _, target := range targets {
-		if target.lossy() && (!sparse() || target.name == sparseCable) {
-			runOn(t, target, twoProcesses, test)
+		if target.lossy() {
+			runIf(t, target, twoProcesses, !sparse() || target.name == sparseCable, test)
 		}
 	}
 }
+
+// This checks the harness: that only the loss of the very NAK that a case waits for excuses it.
+func TestCablesRecordLostNAKs(t *testing.T) {
+	runOn(t, onCable("veth-no-naks", noNAKsCable), twoProcesses, func(f *fixture) {
+		watchful, _ := f.watchful()
+		refused, refuser := f.pair(config{RTS: watchful})
+		unanswered, gone := f.pair(config{RTS: watchful})
+		closeQP(gone)
+		refused.post(operation(1, verbs.OpRead, refused.Mem, refuser.Mem.at(1, refuser.Mem.Length)))
+		unanswered.post(send(1))
+		refused.wantSend(1, verbs.StatusRetryExceeded)
+		unanswered.wantSend(1, verbs.StatusRetryExceeded)
+		equal(f, "a NAK to another QP excuses", unanswered.lostNAK(verbs.StatusRemoteAccess), false)
+		equal(f, "a NAK with another status excuses", refused.lostNAK(verbs.StatusRemoteInvalid), false)
+		equal(f, "the lost NAK excuses", refused.lostNAK(verbs.StatusRemoteAccess), true)
+		equal(f, "the lost NAK excuses twice", refused.lostNAK(verbs.StatusRemoteAccess), false)
+	})
+}
+
+var noNAKsCable = &cable{number: 8, mtu: 1500, loss: 100, onlyNAKs: true}
 
 func TestPathThatDropsLargePackets(t *testing.T) {
 	runOn(t, onCable("veth-narrow", narrowCable), twoProcesses, func(f *fixture) {
@@ -62,6 +83,6 @@ var narrowCable = &cable{number: 7, mtu: 9000, most: 1500}
 func TestSampleCrossesCables(t *testing.T) {
 	cases := strings.Join(slices.Concat(sample, streamSample), "|")
 	if !*all && *kernel == "" { // or the cases cross by themselves, or cannot
-		rerun(t, child{env: []string{envCables + "=1"}, namespaces: netns.Net}, "^("+cases+")$/veth")
+		tally.Merge(rerun(t, child{env: []string{envCables + "=1"}, namespaces: netns.Net}, "^("+cases+")$/veth"))
 	}
 }

@@ -180,7 +180,7 @@ func TestDoReportsFailure(t *testing.T) {
 		_, err := a.qp().Do(f.ctx(), verbs.SendWR{})
 		f.wantErr("a request without an Op", err, verbs.ErrInvalid)
 		wc, err := a.qp().Do(f.ctx(), verbs.SendWR{ID: 7, Op: verbs.OpRead, SGL: a.Mem.sgl(), Remote: b.Mem.at(1, b.Mem.Length).remote()})
-		f.excuseLostNAK(wc.Status, verbs.StatusRemoteAccess)
+		a.excuseLostNAK(wc.Status, verbs.StatusRemoteAccess)
 		if f.target.iwarp() && !f.target.software {
 			a.wantEnd(completion{WC: wc}, verbs.StatusRemoteAccess)
 		} else {

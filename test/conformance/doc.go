@@ -14,8 +14,8 @@
 // the cases crosses namespaces or the relay, and the costly ones are cut short on the
 // wire. These run everything, and everything on one target:
 //
-//	go test -tags tools ./test/conformance -timeout 1h -args -all
-//	go test -tags tools ./test/conformance -run '/^veth1500-loss5$' -args -all
+//	go test -C test/conformance -tags tools -timeout 1h -args -all
+//	go test -C test/conformance -tags tools -run '/^veth1500-loss5$' -args -all
 //
 // Without the tag, or under the race detector, the sample is smaller still: a case runs in one topology
 // on each path, and a costly one on one path. Package inlab runs the suite on the kernel's
@@ -23,5 +23,6 @@
 //
 // The files named harness_* make that so. To test another device or path, add a
 // row to targets. A case may skip only for a feature that the device does not
-// declare, or for a true difference between paths, which the skip states.
+// declare, or for a true difference between paths, which the skip states. The suite ends
+// by counting the cells that it ran, and those that it did not.
 package conformance

@@ -3,22 +3,43 @@
 package conformance
 
 import (
+	"slices"
 	"time"
 
+	"github.com/weft/weft/test/tally"
 	"github.com/weft/weft/verbs"
 )
 
-// excuse skips a case for a reason that lies in the target. Any other skip fails.
-func (f *fixture) excuse(reason string) {
+// skip ends a case, and says how it is counted. Any other skip fails.
+func (f *fixture) skip(outcome tally.Outcome, reason string) {
 	f.Helper()
-	f.excused = true
+	f.outcome = outcome
 	f.Skip(reason)
 }
 
-// need skips the case if the device does not declare the features.
+// excuse skips a case for a reason that lies in the target.
+func (f *fixture) excuse(reason string) {
+	f.Helper()
+	f.skip(tally.Excused, reason)
+}
+
+func (f *fixture) leaveOut() { f.skip(tally.LeftOut, "it runs with -all") }
+
+// needTime skips a costly subtest where the target is brief.
+func (f *fixture) needTime() {
+	if !f.target.software {
+		f.excuse("it is too slow on an emulated CPU")
+	}
+	if f.target.brief() {
+		f.leaveOut()
+	}
+}
+
+// need skips the case if the target lacks the features. It goes by the table of targets, so
+// that a device cannot get out of a case by ceasing to declare one.
 func (f *fixture) need(features verbs.Features) {
-	if !f.near.info.Features.Has(features) {
-		f.excuse(f.target.device + " does not declare " + features.String())
+	if !f.target.features.Has(features) {
+		f.skip(tally.Lacking, f.target.device+" does not declare "+features.String())
 	}
 }
 
@@ -44,11 +65,31 @@ func (f *fixture) needDelivery(typ verbs.QPType) {
 	}
 }
 
-// excuseLostNAK ends a case in which the one NAK of a failed responder was lost.
-func (f *fixture) excuseLostNAK(got, want verbs.Status) {
-	remote := want == verbs.StatusRemoteAccess || want == verbs.StatusRemoteInvalid || want == verbs.StatusRemoteOperation
-	if remote && got == verbs.StatusRetryExceeded && f.target.lossy() {
-		f.excuse("the NAK was lost, and a QP in the error state sends no other")
+// excuseLostNAK ends a case in which a request ran out of retries because the cable dropped the one
+// NAK that would have given it a wanted status. The ends' counters cannot show that, since they
+// include the NAKs of lost packets and of missing receives.
+func (e *end) excuseLostNAK(got verbs.Status, want ...verbs.Status) {
+	if got != verbs.StatusRetryExceeded || slices.Contains(want, got) || !e.f.target.lossy() {
+		return
+	}
+	if slices.ContainsFunc(want, e.lostNAK) {
+		e.f.excuse("the cable dropped the NAK, and a QP in the error state sends no other")
+	}
+}
+
+func (e *end) lostNAK(status verbs.Status) bool {
+	return e.f.target.cable.droppedNAK(e.Endpoint.QPN, status)
+}
+
+// excuseRepeatedRead ends a case in which a read lost a response, and was repeated after its region had
+// closed. Weft's responder takes such a duplicate for a stale one: it sends no NAK, and stays in RTS.
+// duplicates is its count of them when the region had closed.
+func (e *end) excuseRepeatedRead(got verbs.Status, duplicates uint64) {
+	if got != verbs.StatusRetryExceeded || !e.f.target.lossy() {
+		return
+	}
+	if e.state() == verbs.StateRTS && e.counter(e.QP, "drop_duplicate") > duplicates {
+		e.f.excuse("the read was repeated after its region had closed, and a duplicate gets no NAK")
 	}
 }
 

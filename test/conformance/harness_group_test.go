@@ -31,11 +31,11 @@ var (
 	}
 )
 
-func (s seating) run(t *testing.T, test func(*fixture, []seat)) {
+func (s seating) run(t *testing.T, chosen bool, test func(*fixture, []seat)) {
 	topology := seated
 	topology.name = s.name
 	for _, target := range s.targets {
-		runOn(t, target, topology, func(f *fixture) { test(f, s.seats) })
+		runIf(t, target, topology, chosen, func(f *fixture) { test(f, s.seats) })
 	}
 }
 
@@ -43,9 +43,7 @@ func (s seating) run(t *testing.T, test func(*fixture, []seat)) {
 // race detector it takes the second, which has both paths.
 func eachSeating(t *testing.T, test func(*fixture, []seat)) {
 	for i, s := range seatings {
-		if i == 1 || i == 0 && !sparse() || *all {
-			s.run(t, test)
-		}
+		s.run(t, *all || i == 1 || i == 0 && !sparse(), test)
 	}
 }
 

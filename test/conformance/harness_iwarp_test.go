@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/cm"
+	"github.com/weft/weft/test/tally"
 	"github.com/weft/weft/verbs"
 )
 
@@ -21,7 +22,7 @@ func (t target) iwarp() bool { return t.transport == verbs.TransportIWARP }
 func (f *fixture) needIB(part string) {
 	if f.target.iwarp() {
 		f.Helper()
-		f.excuse("iWARP has no " + part)
+		f.skip(tally.Lacking, "iWARP has no "+part)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/test/netns"
+	"github.com/weft/weft/test/tally"
 )
 
 const (
@@ -21,16 +22,17 @@ const (
 
 func TestMain(m *testing.M) {
 	flag.Parse()
+	suite := tally.Suite{M: m, Name: "conformance", All: "make test-all"}
 	var err error
 	switch {
 	case os.Getenv(envServe) != "":
 		err = serve()
 	case *kernel != "": // whose devices are in the guest's own namespace
 		if err = chooseKernelTarget(); err == nil {
-			os.Exit(m.Run())
+			os.Exit(suite.Run())
 		}
 	default:
-		netns.Main(m)
+		netns.Main(suite)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "conformance:", err)

@@ -4,10 +4,9 @@ package conformance
 
 import (
 	"fmt"
-	"hash/crc32"
-	"slices"
 	"testing"
 
+	"github.com/weft/weft/test/tally"
 	"github.com/weft/weft/verbs"
 )
 
@@ -27,32 +26,15 @@ var (
 	topologies = []topology{oneDevice, twoDevices, twoProcesses}
 )
 
-// topologies returns those in which a case runs on the target. A kernel device treats all
-// alike. In a sparse sample cases take turns, as they do on iWARP without -all.
-func (t target) topologies(test *testing.T) []topology {
+// topologies returns those in which a case can run on the target. A kernel device treats all alike.
+func (t target) topologies() []topology {
 	switch {
 	case !t.software:
 		return []topology{twoDevices}
-	case t.cable != nil || t.relay != nil:
+	case t.distant():
 		return []topology{twoProcesses}
-	case sparse() || t.iwarp() && !*all:
-		return takeTurns(topologies, test.Name()+t.name)
 	}
 	return topologies
-}
-
-// takeTurns returns the one choice that falls to a name.
-func takeTurns[T any](choices []T, name string) []T {
-	return choices[crc32.ChecksumIEEE([]byte(name))%uint32(len(choices)):][:1]
-}
-
-// costlyTargets returns the targets for a case that is costly.
-func costlyTargets(t *testing.T) []target {
-	if !sparse() {
-		return targets
-	}
-	spared := takeTurns([]target{wire, shm}, t.Name())[0]
-	return slices.DeleteFunc(slices.Clone(targets), func(other target) bool { return other == spared || other.iwarp() })
 }
 
 // twoChildren puts each end in a process of its own.
@@ -66,23 +48,23 @@ type fixture struct {
 	target          target
 	near, far       *site
 	nearMem, farMem memory
-	excused         bool // from running, by excuse
+	outcome         tally.Outcome // It is set by skip.
 }
 
 // everywhere runs a case on each target, in each topology.
 func everywhere(t *testing.T, test func(*fixture)) {
 	for _, target := range targets {
-		for _, topology := range target.topologies(t) {
-			runCell(t, target, topology, test)
+		for _, topology := range target.topologies() {
+			runCell(t, target, topology, target.samplesTopology(t, topology), test)
 		}
 	}
 }
 
 // once runs a case that is costly, or that suits only one topology.
 func once(t *testing.T, topology topology, test func(*fixture)) {
-	for _, target := range costlyTargets(t) {
+	for _, target := range targets {
 		if !target.variant {
-			runCell(t, target, topology, test)
+			runCell(t, target, topology, target.samplesCostly(t), test)
 		}
 	}
 }
@@ -97,27 +79,40 @@ func onSoftware(t *testing.T, topology topology, test func(*fixture)) {
 // sparingly is everywhere, for a case that waits out a timeout on the wire.
 // Without -all, it runs there only once.
 func sparingly(t *testing.T, test func(*fixture)) {
-	for _, target := range costlyTargets(t) {
+	for _, target := range targets {
 		for _, topology := range topologies {
-			if !target.brief() || topology.apart && !target.variant {
-				runCell(t, target, topology, test)
+			essential := topology.apart && !target.variant
+			if essential || target.software {
+				runCell(t, target, topology, target.samplesCostly(t) && (essential || !target.brief()), test)
 			}
 		}
 	}
 }
 
-func runCell(t *testing.T, target target, topology topology, test func(*fixture)) {
-	if target.runs(t, topology) {
-		runOn(t, target, topology, test)
+// runCell runs a cell if the case has chosen it for the sample, and the target has too.
+func runCell(t *testing.T, target target, topology topology, chosen bool, test func(*fixture)) {
+	if target.distant() && !topology.apart { // A process is in one namespace, so there is no such cell.
+		return
+	}
+	if !target.crossesElsewhere(t) {
+		runIf(t, target, topology, chosen && target.samples(t, topology), test)
 	}
 }
 
 // runOn runs a case that chooses its own target.
 func runOn(t *testing.T, target target, topology topology, test func(*fixture)) {
-	if target.software && *kernel != "" || target.variant && sparse() {
+	runIf(t, target, topology, true, test)
+}
+
+// runIf is runOn for a cell that the sample leaves out unless it is chosen.
+func runIf(t *testing.T, target target, topology topology, chosen bool, test func(*fixture)) {
+	if target.software && *kernel != "" {
 		return
 	}
-	(&fixture{T: t, target: target}).run(target.name+"/"+topology.name, func(f *fixture) {
+	(&fixture{T: t, target: target}).runAs(tally.Cells, target.name+"/"+topology.name, func(f *fixture) {
+		if !chosen || target.variant && sparse() {
+			f.leaveOut()
+		}
 		f.Cleanup(func() { f.must(noStrayGoroutines()) })
 		if target.onWire() {
 			f.Setenv("WEFT_SHM", "off")
@@ -131,14 +126,18 @@ func runOn(t *testing.T, target target, topology topology, test func(*fixture)) 
 }
 
 // run runs a subtest on the same devices.
-func (f *fixture) run(name string, test func(*fixture)) {
+func (f *fixture) run(name string, test func(*fixture)) { f.runAs(tally.Subtests, name, test) }
+
+// runAs is run, and says as what the subtest is counted.
+func (f *fixture) runAs(unit tally.Unit, name string, test func(*fixture)) {
 	f.Run(name, func(t *testing.T) {
 		sub := *f
 		sub.T = t
 		t.Cleanup(func() {
-			if t.Skipped() && !sub.excused {
+			if t.Skipped() && sub.outcome == tally.Ran {
 				t.Error("the case skipped, though the device declares all that it needs")
 			}
+			unit.Add(sub.outcome, 1)
 		})
 		test(&sub)
 	})
@@ -148,10 +147,13 @@ func (f *fixture) run(name string, test func(*fixture)) {
 func (f *fixture) eachMemory(test func(*fixture)) {
 	for _, near := range []memory{allocated, registered} {
 		for _, far := range []memory{allocated, registered} {
-			if near != far && (f.target.variant || f.target.brief() || f.target.cable != nil) {
+			if near != far && (f.target.variant || f.target.cable != nil) {
 				continue
 			}
 			f.run(fmt.Sprintf("%v-%v", near, far), func(f *fixture) {
+				if near != far {
+					f.needTime()
+				}
 				f.nearMem, f.farMem = near, far
 				test(f)
 			})

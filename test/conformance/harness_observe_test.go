@@ -57,7 +57,7 @@ func (e *end) expect(cq handle, first uint64, count int, status verbs.Status) []
 	e.f.Helper()
 	taken := e.take(cq, count)
 	for i, c := range taken {
-		e.f.excuseLostNAK(c.Status, status)
+		e.excuseLostNAK(c.Status, status)
 		if e.f.cutShort(c.Status) && (status == verbs.StatusFlushed || byPeer(status)) && c.Op != verbs.OpRecv {
 			c.Status = verbs.StatusFlushed
 		}

@@ -9,6 +9,7 @@ import (
 	"net/rpc"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/test/netns"
+	"github.com/weft/weft/test/tally"
 )
 
 // serve runs routines until the parent hangs up.
@@ -116,15 +118,19 @@ func (f *fixture) stop(s *site) {
 
 func (f *fixture) resume(s *site) { f.must(s.cmd.Process.Signal(syscall.SIGCONT)) }
 
-// rerun runs the tests that match a pattern in a new process.
-func rerun(t *testing.T, c child, pattern string) {
+// leftOut matches the lines that would bury a failure among the cells that did not run.
+var leftOut = regexp.MustCompile(`(?m)^(=== RUN .*\n.*it runs with -all| *--- SKIP.*)\n`)
+
+// rerun runs the tests that match a pattern in a new process, and returns their output.
+func rerun(t *testing.T, c child, pattern string) string {
 	t.Helper()
 	cmd := c.command("-test.v", "-test.timeout=5m", "-test.run="+pattern)
 	cmd.Stderr = nil
 	out, err := cmd.CombinedOutput()
 	if err != nil || !bytes.Contains(out, []byte("--- PASS")) {
-		t.Fatalf("in a new process: %v\n%s", err, out)
+		t.Fatalf("in a new process: %v\n%s", err, leftOut.ReplaceAll(out, nil))
 	}
+	return string(out)
 }
 
 // isolated runs a top-level test in network and mount namespaces of its own, where
@@ -133,7 +139,7 @@ func rerun(t *testing.T, c child, pattern string) {
 func isolated(t *testing.T, test func()) {
 	if os.Getenv(envIsolated) == "" && *kernel == "" {
 		_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-		rerun(t, child{env: []string{envIsolated + "=1"}, namespaces: netns.Net | netns.Mount}, "^"+t.Name()+"$/"+subtests)
+		tally.Merge(rerun(t, child{env: []string{envIsolated + "=1"}, namespaces: netns.Net | netns.Mount}, "^"+t.Name()+"$/"+subtests))
 		return
 	}
 	test()

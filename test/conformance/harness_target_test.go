@@ -3,11 +3,7 @@
 package conformance
 
 import (
-	"flag"
-	"os"
-	"slices"
 	"strings"
-	"testing"
 
 	"github.com/weft/weft/verbs"
 )
@@ -95,53 +91,5 @@ func (t target) lossy() bool  { return t.cable != nil && t.cable.loss > 0 }
 // seesDeath reports whether an idle QP learns that its peer's process has died.
 func (t target) seesDeath() bool { return !t.onWire() || t.iwarp() }
 
-// all is handed on to child processes in envAll.
-var all = flag.Bool("all", os.Getenv(envAll) != "", "run every case on every target, at full size")
-
-// sparse reports whether to take a smaller sample: the race detector is slow, and make test
-// must be quick.
-func sparse() bool { return (raceEnabled || !withTools) && !*all }
-
-// sparseCable is the one cable of that sample.
-const sparseCable = "veth1500-loss5"
-
-// sample names the cases that cross the cables and the relay without -all.
-var sample = []string{
-	"TestAtomics", "TestBothWaysAtOnce", "TestDatagramHeaderAndReply",
-	"TestEmptyMessages", "TestUnreliableMessagesArriveWhole",
-}
-
-// streamSample names those that do so on iWARP.
-var streamSample = []string{
-	"TestBothWaysAtOnce", "TestEmptyMessages", "TestLateReceive", "TestReceiveTooSmall", "TestScatterGather", "TestSizes",
-}
-
-// runs reports whether a case is to run on the target, in a topology.
-func (t target) runs(test *testing.T, topology topology) bool {
-	if t.cable != nil || t.relay != nil {
-		if sparse() && t.name != sparseCable {
-			return false
-		}
-		name, _, _ := strings.Cut(test.Name(), "/")
-		sampled := slices.Contains(map[bool][]string{false: sample, true: streamSample}[t.iwarp()], name)
-		if t.cable != nil && os.Getenv(envCables) == "" {
-			sampled = false
-		}
-		return topology.apart && (*all || sampled) // a process is in one namespace
-	}
-	return *all || topology.apart || !t.onWire() || !t.variant
-}
-
-// rounds returns how often to repeat something, which is less without -all.
-func (t target) rounds(full int) int {
-	if !t.software { // and so on an emulated CPU
-		return min(full/5, 50)
-	}
-	if !*all {
-		return full / 5
-	}
-	return full
-}
-
-// brief reports whether costly cases are to be cut short on the target.
-func (t target) brief() bool { return t.onWire() && !*all || sparse() || !t.software }
+// distant reports whether a cable or a relay lies between the ends.
+func (t target) distant() bool { return t.cable != nil || t.relay != nil }

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/weft/weft/verbs"
@@ -122,9 +123,14 @@ func TestQueueKeepsItsRegionsAlive(t *testing.T) {
 	})
 }
 
-// stream repeats a request until it fails. It returns once some have succeeded, with
-// a function that waits for the failure.
-func (e *end) stream(r request) (wait func() (verbs.Status, error)) {
+// A flow is a request that an end repeats until it fails.
+type flow struct {
+	from *end
+	wait func() (verbs.Status, error) // It waits for the failure.
+}
+
+// stream starts a flow, and returns once some of its requests have succeeded.
+func (e *end) stream(r request) flow {
 	e.f.Helper()
 	call(e.f, repeat, e.site, repeatArgs{e.QP, r, 2})
 	var status verbs.Status
@@ -135,19 +141,19 @@ func (e *end) stream(r request) (wait func() (verbs.Status, error)) {
 			return err
 		})
 	})
-	return func() (verbs.Status, error) {
+	return flow{e, sync.OnceValues(func() (verbs.Status, error) {
 		err := done()
 		return status, err
-	}
+	})}
 }
 
-func (f *fixture) wantFailure(wait func() (verbs.Status, error), statuses ...verbs.Status) {
+func (f *fixture) wantFailure(requests flow, statuses ...verbs.Status) {
 	if f.target.iwarp() && byPeer(statuses[0]) {
 		statuses = append(statuses, verbs.StatusFlushed, f.status(verbs.StatusFlushed, cutShortStatus, verbs.StatusLocalQPOperation))
 	}
-	if status, err := wait(); !slices.Contains(statuses, status) {
+	if status, err := requests.wait(); !slices.Contains(statuses, status) {
 		f.Helper()
-		f.excuseLostNAK(status, statuses[0])
+		requests.from.excuseLostNAK(status, statuses...)
 		f.Fatalf("the requests ended with the error %v, want one of %v", err, statuses)
 	}
 }
@@ -165,10 +171,15 @@ func TestRegionClosedInMidTransfer(t *testing.T) {
 						statuses = append(statuses, verbs.StatusRetryExceeded)
 					}
 					a, b := f.pair(c)
-					wait := a.stream(operation(0, op, a.Mem.fill(1), b.Mem.fill(1)))
+					requests := a.stream(operation(0, op, a.Mem.fill(1), b.Mem.fill(1)))
 					ends := []*end{a, b}
 					released := ends[side].Mem.close().fill(2)
-					f.wantFailure(wait, statuses...)
+					if side == 1 && op == verbs.OpRead {
+						duplicates := b.counter(b.QP, "drop_duplicate")
+						got, _ := requests.wait()
+						b.excuseRepeatedRead(got, duplicates)
+					}
+					f.wantFailure(requests, statuses...)
 					if ends[side].config.Memory == registered && !f.differs(regionOutlivesClose) { // that from AllocMR need only be safe to touch
 						released.want(2)
 						ends[1-side].Mem.want(1) // the memory's later contents must not leak
@@ -188,12 +199,12 @@ func TestQPClosedInMidTransfer(t *testing.T) {
 			op := []verbs.Opcode{verbs.OpWrite, verbs.OpRead}[i/4]
 			watchful, _ := f.watchful()
 			a, b := f.pair(config{Size: mib, RTS: watchful})
-			wait := a.stream(operation(0, op, a.Mem.fill(1), b.Mem.fill(1)))
+			requests := a.stream(operation(0, op, a.Mem.fill(1), b.Mem.fill(1)))
 			closeQP(b)
 			b.Mem.fill(2)
 			checks = append(checks, func() {
 				f.Logf("a %v between %v and %v memory", op, a.config.Memory, b.config.Memory)
-				f.wantFailure(wait, verbs.StatusRetryExceeded)
+				f.wantFailure(requests, verbs.StatusRetryExceeded)
 				b.Mem.want(2)
 			})
 		}

@@ -24,10 +24,7 @@ func TestPSNWrapsUnderFaults(t *testing.T) {
 		withFaults("everything", "loss=0.03,duplicate=0.03,reorder=0.03,corrupt=0.03,ecn=0.01,seed=2"),
 	} {
 		for _, target := range []target{wire, wire.overIPv6()} {
-			if target.variant && !*all {
-				continue
-			}
-			runOn(t, target, topology, func(f *fixture) {
+			runIf(t, target, topology, *all || !target.variant, func(f *fixture) {
 				f.eachOp(bulkOps, func(f *fixture, op verbs.Opcode) {
 					// Each connection wraps once, so it takes many for a loss to fall there.
 					for round := range rounds {

@@ -136,7 +136,7 @@ func useDamaged(f *fixture, how string, atNear bool, op verbs.Opcode, size int) 
 	if c := a.take(a.SendCQ, 1)[0]; f.target.iwarp() && byPeer(want[0]) {
 		a.wantEnd(c, map[bool]verbs.Status{false: verbs.StatusRemoteAccess, true: verbs.StatusRemoteOperation}[isSend(op)])
 	} else if !slices.Contains(want, c.Status) {
-		f.excuseLostNAK(c.Status, want[0])
+		a.excuseLostNAK(c.Status, want...)
 		f.Errorf("%d bytes, with %v memory opposite: got %v (%s), want one of %v", size, f.nearMem, c.Status, c.Text, want)
 	}
 }

@@ -31,7 +31,7 @@ func TestMulticastArrivesOnce(t *testing.T) {
 		return
 	}
 	for _, s := range seatings {
-		s.run(t, test)
+		s.run(t, true, test)
 	}
 }
 

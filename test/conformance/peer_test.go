@@ -125,10 +125,12 @@ func TestPeerKilledDuringSetUp(t *testing.T) {
 	once(t, twoProcesses, func(f *fixture) {
 		for _, route := range routes[:4] {
 			for _, connected := range []bool{false, true} {
+				name := fmt.Sprintf("%v/connected=%v", route.state, connected)
 				if f.target.brief() && route.state != verbs.StateRTS {
+					f.run(name, (*fixture).needTime)
 					continue
 				}
-				f.withVictim(fmt.Sprintf("%v/connected=%v", route.state, connected), func(f *fixture) {
+				f.withVictim(name, func(f *fixture) {
 					a, b := f.ends(config{RTS: hasty}, config{})
 					b.aim(a.Endpoint).move(route.moves...)
 					if connected {
@@ -191,8 +193,8 @@ func TestPeerKilledDuringTransfer(t *testing.T) {
 	once(t, twoProcesses, func(f *fixture) {
 		watchful, limit := f.watchful()
 		f.eachMemory(func(f *fixture) {
-			if f.target.brief() && f.nearMem == registered {
-				return // each timeout costs a second
+			if f.nearMem == registered {
+				f.needTime() // Each timeout costs a second.
 			}
 			f.withVictim("waiting for a receive", func(f *fixture) {
 				a, b := f.pair(config{RTS: watchful})
@@ -208,16 +210,16 @@ func TestPeerKilledDuringTransfer(t *testing.T) {
 			for _, op := range []verbs.Opcode{verbs.OpWrite, verbs.OpRead} {
 				f.withVictim("target of a "+op.String(), func(f *fixture) {
 					a, b := f.pair(config{Size: 4 * mib, RTS: watchful})
-					wait := a.stream(operation(0, op, a.Mem, b.Mem))
+					requests := a.stream(operation(0, op, a.Mem, b.Mem))
 					f.kill(f.far)
 					start := time.Now()
-					f.wantFailure(wait, verbs.StatusRetryExceeded, verbs.StatusFlushed)
+					f.wantFailure(requests, verbs.StatusRetryExceeded, verbs.StatusFlushed)
 					f.within("the error", start, limit)
 				})
 				f.withVictim("source of a "+op.String(), func(f *fixture) {
 					a, b := f.pair(config{Size: 4 * mib, RTS: watchful})
 					a.receive(1)
-					wait := b.stream(operation(0, op, b.Mem, a.Mem))
+					requests := b.stream(operation(0, op, b.Mem, a.Mem))
 					f.kill(f.far)
 					start := time.Now()
 					if !f.target.seesDeath() {
@@ -227,7 +229,7 @@ func TestPeerKilledDuringTransfer(t *testing.T) {
 					}
 					a.closeAll() // which must not wait for the dead
 					f.within("the flush", start, limit)
-					wait()
+					requests.wait()
 				})
 			}
 		})

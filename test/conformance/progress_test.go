@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weft/weft/test/netns"
+	"github.com/weft/weft/test/tally"
 	"github.com/weft/weft/verbs"
 )
 
@@ -165,8 +166,9 @@ func TestHandOverFromAPoller(t *testing.T) {
 func TestOneProcessor(t *testing.T) {
 	cases := "^Test(TargetThat.*|NoLostWakeUps|HandOverFromAPoller|LastByteLandsLast|DoFromManyGoroutines|BothWaysAtOnce)$"
 	for _, target := range targets {
-		if !target.variant && target.runs(t, twoProcesses) {
+		if !target.variant {
 			t.Run(target.name, func(t *testing.T) {
+				tally.Cells.Sample(t, target.samples(t, twoProcesses))
 				c := child{env: []string{"GOMAXPROCS=1"}}
 				if target.cable != nil {
 					c.namespaces = netns.Net

@@ -28,7 +28,7 @@ func TestPeerStopped(t *testing.T) {
 			ping(idle, b)
 			f.farMem = registered
 			busy, b := f.pair(c)
-			wait := busy.stream(operation(0, verbs.OpWrite, busy.Mem, b.Mem))
+			requests := busy.stream(operation(0, verbs.OpWrite, busy.Mem, b.Mem))
 
 			f.stop(f.far)
 			start := time.Now()
@@ -42,7 +42,7 @@ func TestPeerStopped(t *testing.T) {
 			}
 			unused.wantSend(1, verbs.StatusRetryExceeded)
 			unconnected.wantSend(1, verbs.StatusRetryExceeded)
-			f.wantFailure(wait, verbs.StatusRetryExceeded)
+			f.wantFailure(requests, verbs.StatusRetryExceeded)
 			f.within("the errors", start, 2*time.Second)
 
 			f.resume(f.far)
@@ -135,37 +135,37 @@ func TestStoppedPeerDoesNotBlockDatagrams(t *testing.T) {
 
 func TestWriterStoppedInMidWrite(t *testing.T) {
 	once(t, twoProcesses, func(f *fixture) {
-		start := func(f *fixture) (*end, func() (verbs.Status, error)) {
+		start := func(f *fixture) (*end, flow) {
 			c := config{Size: min(16*mib, f.near.info.Limits.MaxMessage)}
 			if f.target.onWire() {
 				c.RTS, _ = f.watchful()
 			}
 			a, b := f.pair(c)
-			wait := b.stream(operation(0, verbs.OpWrite, b.Mem.fill(1), a.Mem))
+			requests := b.stream(operation(0, verbs.OpWrite, b.Mem.fill(1), a.Mem))
 			f.stop(f.far)
-			return a, wait
+			return a, requests
 		}
 		f.withVictim("close the region", func(f *fixture) {
-			a, wait := start(f)
+			a, requests := start(f)
 			closing := time.Now()
 			a.Mem.close()
 			f.within("closing", closing, 0)
 			next := a.region(16*mib, verbs.AccessAll)
 			a.Mem.fill(blank)
 			f.resume(f.far)
-			f.wantFailure(wait, verbs.StatusRemoteAccess)
+			f.wantFailure(requests, verbs.StatusRemoteAccess)
 			a.Mem.want(blank)
 			next.want(blank)
 		})
 		f.withVictim("close the QP", func(f *fixture) {
-			a, wait := start(f)
+			a, requests := start(f)
 			closing := time.Now()
 			err := a.qp().Close()
 			f.within("closing", closing, time.Second)
 			f.wantErr("closing again", a.qp().Close(), verbs.ErrClosed)
 			a.Mem.fill(blank)
 			f.resume(f.far)
-			f.wantFailure(wait, verbs.StatusRetryExceeded)
+			f.wantFailure(requests, verbs.StatusRetryExceeded)
 			if err == nil {
 				a.Mem.want(blank)
 			} else {

@@ -21,7 +21,7 @@ const overflow = 48 * mib
 func withTimeout(t *testing.T, timeout time.Duration, test func(*fixture)) {
 	t.Setenv("WEFT_IWARP", "timeout="+timeout.String())
 	for _, target := range []target{iwarp, iwarpVeth} {
-		runCell(t, target, twoProcesses, test)
+		runCell(t, target, twoProcesses, true, test)
 	}
 }
 
@@ -37,13 +37,13 @@ func (f *fixture) atLeast(what string, start time.Time, promised time.Duration) 
 // The sizes leave each amount of padding, and the last spans several reads.
 func TestStreamCutAtEveryByte(t *testing.T) {
 	sizes := []int{0, 1, 2, 3, 300, 17*kib + 1}
-	each := []string{"crc=on", "crc=off", "mpa=1", "ready=read", "ready=send"}
 	if sparse() {
-		sizes, each = sizes[:5], each[:1]
+		sizes = sizes[:5]
 	}
-	for _, settings := range each {
+	for i, settings := range []string{"crc=on", "crc=off", "mpa=1", "ready=read", "ready=send"} {
 		t.Setenv("WEFT_IWARP", settings)
-		runOn(t, iwarp.through("iwarp-bytes-"+settings, relay{short: relayBuffer, budget: math.MaxInt}), twoProcesses, func(f *fixture) {
+		target := iwarp.through("iwarp-bytes-"+settings, relay{short: relayBuffer, budget: math.MaxInt})
+		runIf(t, target, twoProcesses, i == 0 || !sparse(), func(f *fixture) {
 			a, b := f.pair(config{Type: verbs.RC})
 			for _, op := range bulkOps {
 				for _, size := range sizes {

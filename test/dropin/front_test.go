@@ -37,15 +37,13 @@ func TestSysfs(t *testing.T) {
 
 // TestPyverbs runs rdma-core's own suite, and wants a pass from each test that rxe passes.
 func TestPyverbs(t *testing.T) {
-	if !*all {
-		t.Skip("runs with -all")
-	}
 	names, err := os.ReadFile("testdata/pyverbs.txt")
 	check(t, err)
 	_, list, _ := strings.Cut(string(names), "\n")
 	wanted := strings.Fields(list)
 	for _, shm := range []string{"on", "off"} {
 		t.Run("shm="+shm, func(t *testing.T) {
+			countCell(t, false)
 			h, _ := bridged(t)
 			dir := scratch(t)
 			const unpack = "cp -r /usr/share/doc/rdma-core/tests . && gunzip tests/*.gz && rm tests/test_mlx5_* tests/test_efa* && "

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/test/netns"
+	"github.com/weft/weft/test/tally"
 )
 
 var all = flag.Bool("all", false, "run every program, not the sample")
@@ -33,7 +34,12 @@ var bin = os.Getenv(envBin)
 
 func TestMain(m *testing.M) {
 	if bin != "" {
-		os.Exit(m.Run())
+		flag.Parse()
+		suite := tally.Suite{M: m, Name: "dropin", All: "make dropin-all"}
+		if !strings.HasSuffix(flagValue("test.skip"), rootTest) {
+			suite.Name = "dropin, raw packets"
+		}
+		os.Exit(suite.Run())
 	}
 	if err := buildAndIsolate(); err != nil {
 		fmt.Println(err)
@@ -88,6 +94,9 @@ func again(bin, filter string) *exec.Cmd {
 	cmd.Stdout = os.Stdout
 	return cmd
 }
+
+// countCell counts a cell, and skips it unless it is in the sample or -all is given.
+func countCell(t *testing.T, inSample bool) { tally.Cells.Sample(t, inSample || *all) }
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -67,15 +67,14 @@ type job struct {
 // TestMatrix runs middleware as a new user would: with no setting for Weft, and no device named.
 func TestMatrix(t *testing.T) {
 	for _, j := range jobs() {
-		if !*all && !j.sample {
-			continue
-		}
 		t.Run(string(j.stack)+" "+j.name, func(t *testing.T) {
 			t.Run("one host", func(t *testing.T) {
+				countCell(t, j.sample)
 				h, _ := containers(t)
 				j.onOneHost().run(t, h, h, "shm")
 			})
 			t.Run("two hosts", func(t *testing.T) {
+				countCell(t, j.sample)
 				a, c := containers(t)
 				j.run(t, a, c, "roce")
 			})

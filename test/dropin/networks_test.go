@@ -24,9 +24,6 @@ var networks = []network{{"shm", "on", "shm", false}, {"wire", "off", "roce", fa
 
 func TestPrograms(t *testing.T) {
 	for _, p := range programs() {
-		if !*all && !p.sample {
-			continue
-		}
 		var running sync.WaitGroup
 		for _, n := range networks {
 			if n.apart && p.server == "" {
@@ -39,6 +36,7 @@ func TestPrograms(t *testing.T) {
 }
 
 func (p program) run(t *testing.T, n network) {
+	countCell(t, p.sample)
 	var a, c host
 	if n.apart {
 		a, c = bridged(t)

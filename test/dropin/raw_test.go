@@ -101,11 +101,9 @@ func (p rawProgram) lines() (server, client string) {
 
 func testRawPerftest(t *testing.T) {
 	for _, p := range rawPrograms {
-		if !*all && !p.sample {
-			continue
-		}
 		for _, way := range rawPaths {
 			t.Run(p.command+" "+p.layers+"/"+way.path, func(t *testing.T) {
+				countCell(t, p.sample)
 				a, c := cabled(t, way.capabilities)
 				dir := scratch(t)
 				env := []string{"WEFT_STATS=" + dir + "/%p.json", "WEFT_DEBUG=1"}

@@ -5,9 +5,11 @@ package inlab
 import (
 	"errors"
 	"flag"
-	"path"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/test/lab"
+	"github.com/weft/weft/test/tally"
 )
 
 var all = flag.Bool("all", false, "run every case, not a sample")
@@ -38,6 +41,10 @@ var sample = []string{
 // patience bounds the suite on one device.
 const patience = 10 * time.Minute
 
+func TestMain(m *testing.M) {
+	os.Exit(tally.Suite{M: m, Name: "conformance on rxe and siw", All: "make interop-all"}.Run())
+}
+
 func TestKernelDevices(t *testing.T) {
 	l, err := lab.Prepare()
 	if err != nil {
@@ -57,10 +64,21 @@ func TestKernelDevices(t *testing.T) {
 	if err := lab.Steps(l.Words("guest", "cp", suite, "/run/scratch")); err != nil {
 		t.Fatal(err)
 	}
+	cases, err := exec.Command(suite, "-test.list", "^Test").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, device := range []string{"rxe0", "siw0"} {
 		t.Run(device, func(t *testing.T) {
 			if !*all { // some other cases measure the CPU, and want it to themselves
 				t.Parallel()
+			}
+			for name := range strings.FieldsSeq(string(cases)) {
+				if *all || slices.Contains(sample, name) {
+					tally.Cases.Add(tally.Ran, 1)
+				} else {
+					tally.Cases.Add(tally.LeftOut, 1)
+				}
 			}
 			runSuite(t, l, device)
 		})
@@ -79,9 +97,8 @@ func runSuite(t *testing.T, l *lab.Lab, device string) {
 	}
 	defer time.AfterFunc(patience+time.Minute, func() { cmd.Process.Signal(syscall.SIGTERM) }).Stop() // if the guest hangs
 	err := cmd.Wait()
-	counts := count(output.String(), device)
-	t.Logf("%d passed, %d excused, %d failed", counts["PASS"], counts["SKIP"], counts["FAIL"])
-	if err != nil || counts["PASS"] == 0 {
+	counted := tally.Merge(output.String())
+	if err != nil || !counted {
 		t.Fatalf("the suite ended with the error %v:\n%s", err, progress.ReplaceAllString(output.String(), ""))
 	}
 	for _, name := range sample {
@@ -91,25 +108,4 @@ func runSuite(t *testing.T, l *lab.Lab, device string) {
 	}
 }
 
-var (
-	verdict  = regexp.MustCompile(`(?m)^ *--- (PASS|SKIP|FAIL): (\S+)`)
-	progress = regexp.MustCompile(`(?m)^ *(=== |--- PASS|--- SKIP).*\n`)
-)
-
-// count counts the innermost subtests that ran on a device, by their verdicts.
-func count(output, device string) map[string]int {
-	verdicts := map[string]string{}
-	for _, match := range verdict.FindAllStringSubmatch(output, -1) {
-		if name := match[2]; strings.Contains(name, "/"+device) {
-			verdicts[name] = match[1]
-			for ; name != "."; name = path.Dir(name) { // a parent's line comes first
-				delete(verdicts, path.Dir(name))
-			}
-		}
-	}
-	counts := map[string]int{}
-	for _, v := range verdicts {
-		counts[v]++
-	}
-	return counts
-}
+var progress = regexp.MustCompile(`(?m)^ *(=== |--- PASS|--- SKIP).*\n`)

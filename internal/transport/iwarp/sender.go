@@ -67,13 +67,14 @@ func (s *sender) requestsTurn() bool {
 
 // flush writes what is staged, and reports whether TCP has it all.
 func (s *sender) flush() bool {
+	if s.out.staged == nil {
+		return true
+	}
 	if !s.out.write() {
 		return false
 	}
-	if s.out.staged != nil {
-		s.qp.host.giveBack(&s.out.staged)
-		s.complete()
-	}
+	s.qp.host.giveBack(&s.out.staged)
+	s.complete()
 	return true
 }
 

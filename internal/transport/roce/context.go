@@ -7,8 +7,8 @@ import (
 	"github.com/weft/weft/internal/wire/ib"
 )
 
-// qpContext is what all parts of a Conn know of their QP. They use the pair only through their own
-// half of it, and through this.
+// qpContext is what all parts of a Conn know of their QP. Its pair is for the state and the counters:
+// the queues are reached through each part's own half.
 type qpContext struct {
 	host    *Host
 	pair    *queue.Pair

@@ -7,11 +7,11 @@
 // A Conn is called for a post (Transmit), for a packet (receive) and for a deadline (expire). Each
 // ends in work, which sends all that can be sent, and sets the timer.
 //
-//	a post ------------------------------------------> requester --+
-//	a deadline ---------------------> recovery -------> ^          |
-//	endpoint --+-- a response -> completer -^                      +--> output --> endpoint
-//	           +-- a request --> responder ------------------------+
-//	           +-- UC and UD --> unreliableResponder
+//	a post -------------------------------------------> requester --+
+//	a deadline --------------------------> recovery --> requester --+
+//	endpoint --+-- a response --> completer --> recovery, requester +--> output --> endpoint
+//	           +-- a request ---> responder ------------------------+
+//	           +-- UC and UD ---> unreliableResponder
 //
 // # The invariants
 //
@@ -21,8 +21,8 @@
 //   - An endpoint holds one pair's lock at a time, for a run of packets, and has them answered
 //     before it lets go. So the peer is acknowledged before the program hears of its message.
 //   - A packet's invariant CRC is checked before any of its bytes is placed.
-//   - The parts of a Conn call only to the right in the picture. The requester's three see only
-//     queue.Requester, and the two responders only queue.Responder.
+//   - A part calls only those to its right in the picture. It holds one half of the pair: the two
+//     responders queue.Responder, and the others queue.Requester. qpContext has what both need.
 package roce
 
 import (

@@ -59,7 +59,7 @@ func (r *responder) enqueue(next reply, duplicate bool) {
 	if duplicate && r.replying() {
 		if next.psn.Since(r.pending[0].psn) < 0 {
 			r.pending = r.pending[:0] // The requester has gone back, and will ask for these again.
-		} else if next.psn.Since(r.pending[len(r.pending)-1].end) < 0 || len(r.pending) == mostFetches {
+		} else if next.psn.Since(r.pending[len(r.pending)-1].end) < 0 || r.isFull() {
 			return
 		}
 	}

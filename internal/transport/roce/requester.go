@@ -64,7 +64,11 @@ func (r *requester) send() {
 		r.seq, r.next = r.queue.Completed(), r.assigned
 	}
 	dense, from := r.qp.now-r.lastSent < denseTime, r.next
-	for budget := turnBytes / r.qp.mtu; r.maySend() && r.current(); budget-- {
+	for budget := turnBytes / r.qp.mtu; !r.out.paused(); budget-- {
+		hasRoom := r.room() > 0 || r.fillsBurst()
+		if !hasRoom || !r.current() {
+			break
+		}
 		if budget <= 0 && !r.fillsBurst() {
 			r.out.pause(0)
 			break
@@ -87,8 +91,6 @@ func (r *requester) send() {
 		r.lastSent = r.qp.now
 	}
 }
-
-func (r *requester) maySend() bool { return !r.out.paused() && (r.room() > 0 || r.fillsBurst()) }
 
 func (r *requester) room() int {
 	if r.starved {

@@ -24,9 +24,11 @@ const (
 //
 //	endpoint.take    its format, its invariant CRC and its P_Key
 //	Conn.receive     the QP's state, its source, and its service
-//	checkPSN         that it is neither a duplicate nor beyond a gap
-//	checkRoom        that a response to it could wait
-//	checkFormat      its opcode, its message's length, and the MTU
+//	isDuplicate      that its PSN is not before the expected one
+//	followsGap       nor after it
+//	isFull           that a response to it could wait
+//	isMalformed      its opcode, and the length of its message
+//	fitsMTU          the length of its payload
 //	queue.Responder  the sequence of opcodes, rights, a receive, lengths and keys
 type responder struct {
 	qp    *qpContext
@@ -55,57 +57,45 @@ type responder struct {
 }
 
 func (r *responder) receive(a *arrival) {
-	if !r.checkPSN(a) || !r.checkRoom(a) {
-		return
-	}
 	plainSend := a.Opcode == ib.SendOnly && !a.Solicited && len(a.Payload) <= r.qp.mtu
-	if plainSend && r.queue.RespondShort(a.Payload, 0, 0) {
+	switch {
+	case r.isDuplicate(a):
+		r.receiveDuplicate(a)
+	case r.followsGap(a):
+		r.reportGap(a)
+	case r.isFull():
+		r.nak = ib.NAKSequence
+		r.silent, r.furthest = true, a.PSN
+		r.qp.drop(a, queue.DropSequence, "more reads and atomics are in flight than any QP allows")
+	case plainSend && r.queue.RespondShort(a.Payload, 0, 0): // This shortcut declines what would fail a later check.
 		r.accept(a)
-	} else if verdict := r.checkFormat(a); verdict != queue.Done {
-		r.refuse(a, r.queue.Reject(verdict))
-	} else {
+	case a.isMalformed():
+		r.refuse(a, r.queue.Reject(queue.BadRequest))
+	case !r.qp.fitsMTU(a):
+		r.refuse(a, r.queue.Reject(queue.WrongMTU))
+	default:
 		r.carryOut(a)
 	}
 }
 
-// checkPSN reports whether a packet is the expected one, and deals with any other.
-func (r *responder) checkPSN(a *arrival) bool {
-	ahead := a.PSN.Since(r.expected)
-	if ahead < 0 {
-		r.receiveDuplicate(a)
-	} else if ahead > 0 {
-		// If the PSNs go back, the requester has gone back, and lost the packet again.
-		if !r.silent || !r.refused && a.PSN.Since(r.furthest) < 0 {
-			r.nak = ib.NAKSequence
-		}
-		r.silent, r.furthest = true, a.PSN
-		r.qp.dropf(a, queue.DropSequence, func() string {
-			return fmt.Sprintf("the QP expects PSN %#x: earlier packets were lost, or the first PSN is wrong", uint32(r.expected))
-		})
-	}
-	return ahead == 0
+func (r *responder) isDuplicate(a *arrival) bool { return a.PSN.Since(r.expected) < 0 }
+func (r *responder) followsGap(a *arrival) bool  { return a.PSN.Since(r.expected) > 0 }
+func (r *responder) isFull() bool                { return len(r.pending) == mostFetches }
+
+func (a *arrival) isMalformed() bool {
+	return !a.known || a.Opcode.Is(ib.HasRETH) && a.Length > provider.MaxMessage
 }
 
-// checkRoom has a packet sent again later, if too many responses wait.
-func (r *responder) checkRoom(a *arrival) bool {
-	if len(r.pending) < mostFetches {
-		return true
+// reportGap makes one NAK due for each pass of the requester. If the PSNs go back, it has gone back,
+// and lost the packet again.
+func (r *responder) reportGap(a *arrival) {
+	if !r.silent || !r.refused && a.PSN.Since(r.furthest) < 0 {
+		r.nak = ib.NAKSequence
 	}
-	r.nak = ib.NAKSequence
 	r.silent, r.furthest = true, a.PSN
-	r.qp.drop(a, queue.DropSequence, "more reads and atomics are in flight than any QP allows")
-	return false
-}
-
-// checkFormat applies the rules that only the wire has.
-func (r *responder) checkFormat(a *arrival) queue.Verdict {
-	switch {
-	case !a.known, a.Opcode.Is(ib.HasRETH) && a.Length > provider.MaxMessage:
-		return queue.BadRequest
-	case !r.qp.fitsMTU(a):
-		return queue.WrongMTU
-	}
-	return queue.Done
+	r.qp.dropf(a, queue.DropSequence, func() string {
+		return fmt.Sprintf("the QP expects PSN %#x: earlier packets were lost, or the first PSN is wrong", uint32(r.expected))
+	})
 }
 
 func (r *responder) carryOut(a *arrival) {
@@ -177,7 +167,7 @@ func (r *responder) receiveDuplicate(a *arrival) {
 	case !a.known:
 	case a.Opcode == ib.ReadRequest:
 		// A duplicate may be stale, so it must not be able to fail the QP.
-		seen := a.Length <= provider.MaxMessage && r.qp.packets(int(a.Length)) <= r.expected.Since(a.PSN)
+		seen := !a.isMalformed() && r.qp.packets(int(a.Length)) <= r.expected.Since(a.PSN)
 		if seen && r.queue.MayRead(a.target()) {
 			r.enqueue(r.newReply(a), true)
 		}

@@ -50,8 +50,6 @@ const (
 	FrameHeaderSize = len(requestKey) + 4
 	// MaxFrameSize is that of the longest frame.
 	MaxFrameSize = FrameHeaderSize + maxPrivate
-	// MaxPrivate is the most private data that an enhanced frame has room for.
-	MaxPrivate = maxPrivate - enhancedSize
 
 	maxPrivate   = 512
 	enhancedSize = 4

@@ -66,10 +66,10 @@ func newDatagramPair(t *testing.T, command string) (p pair) {
 		}
 		o, s := perfkit.OptionsOf(t, command), &side{ctx: t.Context()}
 		o.Address = netip.MustParsePrefix(fmt.Sprintf("10.1.0.%d/24", r+1))
-		s.End = &End{End: harness.NewEnd(&o, spec.Role(r), report.Output{Results: &s.results, Notices: &s.notices}), dev: node.Device()}
-		s.Converse, s.MTU = s.converse, 1024
+		s.End = &End{End: harness.NewEnd(&o, spec.Role(r), report.Output{Results: &s.results, Notices: &s.notices})}
+		s.Dev = node.Device()
 		s.WarmUp = 5
-		if err := s.openOnDevice(); err != nil {
+		if err := s.Open(); err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(s.carrier.close)

@@ -18,8 +18,6 @@ import (
 // End is the server or the client of a raw or UDP test.
 type End struct {
 	*harness.End
-	dev     *verbs.Device // It is nil with --kernel.
-	device  string        // It names the device, or the kernel's interface.
 	carrier carrier
 }
 
@@ -30,29 +28,20 @@ func (e *End) Open() (err error) {
 	if e.Opts.Kernel {
 		return nil
 	}
-	e.dev, err = verbs.Open(e.Opts.Device)
-	if err != nil {
+	if err := e.OpenDevice(); err != nil {
 		return err
 	}
-	return e.openOnDevice()
-}
-
-func (e *End) openOnDevice() error {
-	info, err := e.dev.Info()
-	if err != nil {
-		return err
-	}
+	info := e.Info
 	if err := e.Opts.CheckPort(info); err != nil {
 		return err
 	}
-	e.device = info.Name
 	switch port := info.Ports[e.Opts.DevicePort-1]; {
 	case !info.Features.Has(verbs.FeatureRaw) || port.LinkMTU == 0:
 		err = fmt.Errorf("%s has no raw packets: choose the roce_ device of an Ethernet interface with -d, or use --local", info.Name)
 	case e.Opts.Test.Verb == spec.Raw:
-		e.carrier, err = openFrames(e.dev, port, e.Opts)
+		e.carrier, err = openFrames(e.Dev, port, e.Opts)
 	default:
-		e.carrier, err = openRawnet(e.dev, e.Opts)
+		e.carrier, err = openRawnet(e.Dev, e.Opts)
 	}
 	return err
 }
@@ -62,7 +51,7 @@ func (e *End) Close() {
 	if e.carrier != nil {
 		e.carrier.close()
 	}
-	e.dev.Close()
+	e.End.Close()
 }
 
 // converse runs a raw or UDP test, after the hello.
@@ -92,7 +81,7 @@ func (e *End) converse(ctx context.Context) error {
 			return err
 		}
 	}
-	return e.Out.Finish(e.device, e.carrier.path())
+	return e.Out.Finish(e.Info.Name, e.carrier.path())
 }
 
 func (e *End) connectCarrier() (peer station, sizes []int, err error) {
@@ -102,10 +91,7 @@ func (e *End) connectCarrier() (peer station, sizes []int, err error) {
 		}
 	}
 	own := e.carrier.station()
-	msg, err := e.Exchange.Swap(own.message())
-	if err == nil {
-		peer, err = parseStation(msg)
-	}
+	peer, err = perftest.Trade(e.Exchange, own.message(), parseStation)
 	if err == nil {
 		sizes, err = e.Opts.Sizes(min(own.full, peer.full))
 	}
@@ -127,7 +113,7 @@ func cureForSilence(o *spec.Options) string {
 
 func (e *End) settings() (s report.Settings) {
 	o := e.Opts
-	s.Add(true, "Device", e.device)
+	s.Add(true, "Device", e.Info.Name)
 	s.Add(true, "Path", string(e.carrier.path()))
 	s.Add(o.Test.Kind == spec.Bandwidth, "Post List", fmt.Sprint(o.Batch()))
 	s.Add(o.Test.Verb == spec.Raw, "TX depth", fmt.Sprint(o.TxDepth))

@@ -34,12 +34,9 @@ type frames struct {
 	payloads          [][]byte
 }
 
-func openFrames(dev *verbs.Device, port verbs.PortInfo, o *spec.Options) (_ carrier, err error) {
+func openFrames(dev *verbs.Device, port verbs.PortInfo, o *spec.Options) (carrier, error) {
 	f := &frames{own: station{mac: [6]byte(port.MAC), full: port.LinkMTU + spec.FrameHeader}, txDepth: o.TxDepth, rxDepth: o.RxDepth}
 	if _, err := o.Sizes(f.own.full); err != nil {
-		return nil, err
-	}
-	if err := f.makeQueues(dev, port.Number); err != nil {
 		return nil, err
 	}
 	for range o.Batch() {
@@ -47,7 +44,7 @@ func openFrames(dev *verbs.Device, port verbs.PortInfo, o *spec.Options) (_ carr
 		f.recvs = append(f.recvs, verbs.RecvWR{SGL: make([]verbs.SGE, 1)})
 	}
 	f.wcs, f.payloads = make([]verbs.WC, o.Batch()), make([][]byte, o.Batch())
-	return f, nil
+	return f, f.makeQueues(dev, port.Number)
 }
 
 func (f *frames) makeQueues(dev *verbs.Device, port int) (err error) {

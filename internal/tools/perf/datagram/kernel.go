@@ -31,7 +31,7 @@ func (e *End) openSocket() error {
 		return err
 	}
 	u := newUDP(conn, conn, pathSocket, local.AddrPort().Addr().Unmap(), netif.MTU, e.Opts.Batch())
-	e.device, e.carrier = netif.Name, u
+	e.Info.Name, e.carrier = netif.Name, u
 	if u.batch > 1 {
 		e.carrier = &socketBatches{udp: u, batches: ipv4.NewPacketConn(conn)}
 	}

@@ -47,6 +47,8 @@ type End struct {
 	Rounds      uint64        // Both ends count the rounds, and derive each one's data from its number.
 
 	// The test sets these before Run.
+	Dev      *verbs.Device               // It is nil with --kernel.
+	Info     verbs.DeviceInfo            // It describes Dev. With --kernel it has only the interface's name.
 	MTU      verbs.MTU                   // This end offers no more.
 	Converse func(context.Context) error // It runs the test, after the hello.
 
@@ -60,6 +62,20 @@ func NewEnd(o *spec.Options, r spec.Role, out report.Output) *End {
 		Meter: report.Meter{Interval: time.Second}, LossTimeout: 5 * time.Second, WarmUp: 1000,
 	}
 }
+
+// OpenDevice opens the device of -d, unless the end has one, and describes it.
+func (e *End) OpenDevice() (err error) {
+	if e.Dev == nil {
+		e.Dev, err = verbs.Open(e.Opts.Device)
+	}
+	if err == nil {
+		e.Info, err = e.Dev.Info()
+	}
+	return err
+}
+
+// Close closes the device, and with it all that the test made there.
+func (e *End) Close() { e.Dev.Close() }
 
 // Run runs the test with the peer on conn, and closes conn.
 func (e *End) Run(ctx context.Context, conn perftest.Channel) error {

@@ -111,6 +111,7 @@ func (c *control) write(msg []byte) error {
 	return nil
 }
 
+// Close closes the channel, and waits for pump to end.
 func (c *control) Close() {
 	close(c.closed)
 	c.Channel.Close()

@@ -14,6 +14,7 @@ import (
 	"github.com/weft/weft/verbs"
 )
 
+// These are the times that a peer has to answer, and the sizes that this end announces.
 const (
 	HelloTimeout    = 10 * time.Second
 	SetUpTimeout    = time.Minute // The peer may have gigabytes to register.
@@ -21,7 +22,6 @@ const (
 
 	PageSize      = 4096
 	CacheLineSize = 64
-	maxCycle      = 1 << 20
 )
 
 // Exchange is one end of perftest's conversation. The transcripts in testdata
@@ -52,8 +52,8 @@ func NewExchange(ctx context.Context, ch Channel, o *spec.Options, r spec.Role) 
 	return &Exchange{control: c, opts: o, role: r}
 }
 
-// Swap trades messages of one size. The client speaks first.
-func (x *Exchange) Swap(msg []byte) ([]byte, error) {
+// swap trades messages of one size. The client speaks first.
+func (x *Exchange) swap(msg []byte) ([]byte, error) {
 	if x.role == spec.Client {
 		if err := x.write(msg); err != nil {
 			return nil, err
@@ -67,9 +67,18 @@ func (x *Exchange) Swap(msg []byte) ([]byte, error) {
 	return theirs, x.write(msg)
 }
 
+// Trade swaps messages, and parses the peer's.
+func Trade[T any](x *Exchange, msg []byte, parse func([]byte) (T, error)) (theirs T, err error) {
+	msg, err = x.swap(msg)
+	if err != nil {
+		return theirs, err
+	}
+	return parse(msg)
+}
+
 // Hello trades versions, page and cache line sizes, and MTUs.
 func (x *Exchange) Hello(mtu verbs.MTU) error {
-	msg, err := x.Swap(versionMessage())
+	msg, err := x.swap(versionMessage())
 	if err != nil {
 		return err
 	}
@@ -80,24 +89,14 @@ func (x *Exchange) Hello(mtu verbs.MTU) error {
 	if err := x.agree(); err != nil {
 		return err
 	}
-	msg, err = x.Swap(binary.BigEndian.AppendUint32(nil, PageSize))
+	x.Cycle, err = Trade(x, binary.BigEndian.AppendUint32(nil, PageSize), parseCycle)
 	if err != nil {
 		return err
 	}
-	page := binary.BigEndian.Uint32(msg)
-	if page > maxCycle {
-		return OutOfStep("a page size", msg)
-	}
-	x.Cycle = max(PageSize, int(page))
-	_, err = x.Swap(binary.BigEndian.AppendUint32(nil, CacheLineSize))
-	if err != nil {
+	if _, err := x.swap(binary.BigEndian.AppendUint32(nil, CacheLineSize)); err != nil {
 		return err
 	}
-	msg, err = x.Swap(mtuMessage(mtu))
-	if err != nil {
-		return err
-	}
-	theirs, err := parseMTU(msg)
+	theirs, err := Trade(x, mtuMessage(mtu), parseMTU)
 	if err != nil {
 		return err
 	}
@@ -114,7 +113,7 @@ func (x *Exchange) agree() error {
 		return checkAgainstPerftest(x.opts, x.role)
 	}
 	terms := termsOf(x.opts)
-	msg, err := x.Swap(termsMessage(terms))
+	msg, err := x.swap(termsMessage(terms))
 	if err != nil {
 		return err
 	}
@@ -152,11 +151,8 @@ func (x *Exchange) swapKeys(own []Key) ([]Key, error) {
 	}
 	theirs := make([]Key, len(own))
 	for i, k := range own {
-		msg, err := x.Swap(format(k))
-		if err != nil {
-			return nil, err
-		}
-		theirs[i], err = parse(msg)
+		var err error
+		theirs[i], err = Trade(x, format(k), parse)
 		if err != nil {
 			return nil, err
 		}
@@ -171,14 +167,14 @@ func (x *Exchange) barrier() error {
 
 // EarlyBarrier is a barrier before there are keys. perftest may leave them uninitialised.
 func (x *Exchange) EarlyBarrier() error {
-	_, err := x.Swap(make([]byte, x.Version.cmKeyFormat()))
+	_, err := x.swap(make([]byte, x.Version.cmKeyFormat()))
 	return err
 }
 
 func (x *Exchange) swapReports(own Report) (*Report, error) {
 	var theirs []byte
 	for field := range slices.Chunk(own.message(), reportFieldSize) {
-		msg, err := x.Swap(field)
+		msg, err := x.swap(field)
 		if err != nil {
 			return nil, err
 		}

@@ -122,15 +122,17 @@ func notesMessage(notes ...Note) []byte {
 	return msg
 }
 
-func parseNote(msg []byte, want Stage) (Note, error) {
-	if len(msg) == noteSize && Stage(msg[0]) == want {
-		be := binary.BigEndian
-		fields := []uint64{be.Uint64(msg[1:]), be.Uint64(msg[9:]), be.Uint64(msg[17:])}
-		if slices.Max(fields) < 1<<62 {
-			return Note{want, spec.Count(fields[0]), time.Duration(fields[1]), report.PerSecond(fields[2])}, nil
+// parse accepts only notes on this stage.
+func (s Stage) parse(msg []byte) (notes []Note, err error) {
+	for part := range slices.Chunk(msg, noteSize) {
+		var fields [3]uint64
+		_, err := binary.Decode(part[1:], binary.BigEndian, fields[:])
+		if err != nil || Stage(part[0]) != s || slices.Max(fields[:]) >= 1<<62 {
+			return nil, OutOfStep("a note on the round", part)
 		}
+		notes = append(notes, Note{s, spec.Count(fields[0]), time.Duration(fields[1]), report.PerSecond(fields[2])})
 	}
-	return Note{}, OutOfStep("a note on the round", msg)
+	return notes, nil
 }
 
 // Tell sends notes to a Weft peer.
@@ -142,19 +144,7 @@ func (x *Exchange) Hear(ctx context.Context, want Stage, n int) ([]Note, error) 
 	if err != nil {
 		return nil, err
 	}
-	return parseNotes(msg, want)
-}
-
-func parseNotes(msg []byte, want Stage) ([]Note, error) {
-	var notes []Note
-	for part := range slices.Chunk(msg, noteSize) {
-		n, err := parseNote(part, want)
-		if err != nil {
-			return nil, err
-		}
-		notes = append(notes, n)
-	}
-	return notes, nil
+	return want.parse(msg)
 }
 
 // SwapCounts returns the peer's counts for the stage.
@@ -163,11 +153,7 @@ func (x *Exchange) SwapCounts(s Stage, counts ...spec.Count) ([]Note, error) {
 	for i, messages := range counts {
 		own[i] = Note{Stage: s, Messages: messages}
 	}
-	msg, err := x.Swap(notesMessage(own...))
-	if err != nil {
-		return nil, err
-	}
-	return parseNotes(msg, s)
+	return Trade(x, notesMessage(own...), s.parse)
 }
 
 // checkAgainstPerftest finds what the end in that role cannot do with a stock peer.

@@ -109,13 +109,12 @@ func FuzzNote(f *testing.F) {
 	f.Add(notesMessage(Note{StagePosted, 1000, 12345, 1e6}))
 	f.Add(bytes.Repeat([]byte{'P'}, noteSize))
 	f.Fuzz(func(t *testing.T, msg []byte) {
-		n, err := parseNote(msg, StagePosted)
+		notes, err := StagePosted.parse(msg)
 		printable(t, err)
-		if err != nil {
-			return
-		}
-		if again, _ := parseNote(notesMessage(n), StagePosted); n.Elapsed < 0 || again.Messages != n.Messages && again != (Note{}) {
-			t.Errorf("%q gave %v, then %v", msg, n, again)
+		for _, n := range notes {
+			if again, _ := StagePosted.parse(notesMessage(n)); n.Elapsed < 0 || again != nil && again[0].Messages != n.Messages {
+				t.Errorf("%q gave %v, then %v", msg, n, again)
+			}
 		}
 	})
 }

@@ -22,6 +22,15 @@ const (
 	farewell = "done\x00"
 )
 
+// parseCycle returns the larger of the peer's page size and this end's.
+func parseCycle(msg []byte) (int, error) {
+	page := binary.BigEndian.Uint32(msg)
+	if page > 1<<20 {
+		return 0, OutOfStep("a page size", msg)
+	}
+	return max(PageSize, int(page)), nil
+}
+
 // mtuMessage holds the MTU's ibv_mtu, as a C string.
 func mtuMessage(mtu verbs.MTU) []byte { return []byte{byte('1' + slices.Index(spec.MTUs, mtu)), 0} }
 

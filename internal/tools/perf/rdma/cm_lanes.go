@@ -50,10 +50,11 @@ func (e *End) laneOptions(q *queues) []cm.Option {
 func (e *End) connectLane(ctx context.Context, listener *cm.Listener, q *queues, l *lane) (err error) {
 	options := append(e.laneOptions(q), cm.WithPrepare(func(conn *cm.Conn) error {
 		l.qp = conn.QP()
-		if e.Role == spec.Server && e.greets() {
-			return q.expectGreeting(l)
+		if e.Role == spec.Client || !e.greets() {
+			return nil
 		}
-		return nil
+		_, err := l.qp.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{q.mr.SGE(q.layout.exposed(l.index, 0), verbs.GRHSize+greetingSize)}})
+		return err
 	}))
 	var conn *cm.Conn
 	if e.Role == spec.Server {
@@ -119,11 +120,6 @@ func (q *queues) greet(ctx context.Context, l *lane, to cm.Destination) error {
 		Op: verbs.OpSendImm, Imm: uint32(l.qp.Endpoint().QPN), SGL: []verbs.SGE{q.mr.SGE(0, greetingSize)},
 		AH: to.AH, QPN: to.QPN, QKey: to.QKey,
 	})
-	return err
-}
-
-func (q *queues) expectGreeting(l *lane) error {
-	_, err := l.qp.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{q.mr.SGE(q.layout.exposed(l.index, 0), verbs.GRHSize+greetingSize)}})
 	return err
 }
 

@@ -1,7 +1,6 @@
 package rdma
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +26,8 @@ type managed struct {
 // cmOptions leaves the device to the route, unless -d names it.
 func (e *End) cmOptions() []cm.Option {
 	options := []cm.Option{cm.WithTrafficClass(uint8(e.Opts.TrafficClass))}
-	if e.dev != nil {
-		options = append(options, cm.WithDevice(e.dev))
+	if e.Dev != nil {
+		options = append(options, cm.WithDevice(e.Dev))
 	}
 	if e.Role == spec.Client && e.Opts.SourceIP.IsValid() {
 		options = append(options, cm.WithLocalAddr(netip.AddrPortFrom(e.Opts.SourceIP, 0)))
@@ -41,15 +40,14 @@ func (e *End) Dial(ctx context.Context) error {
 	if !e.Opts.CM {
 		return e.End.Dial(ctx)
 	}
-	m := new(managed)
-	_, err := cm.Dial(ctx, e.Addr(), append(e.cmOptions(), cm.WithPrepare(m.channel.prepare))...)
+	_, err := cm.Dial(ctx, e.Addr(), append(e.cmOptions(), cm.WithPrepare(e.managed.channel.prepare))...)
 	if errors.Is(err, cm.ErrRefused) || errors.Is(err, cm.ErrNoAnswer) {
 		err = fmt.Errorf("no server at %s (%w): start `weft perf %v -R` there first, or use --local", e.Addr(), err, e.Opts.Test)
 	}
 	if err != nil {
 		return harness.CauseOr(ctx, err)
 	}
-	return e.runCM(ctx, m)
+	return e.runCM(ctx)
 }
 
 // Serve runs the test with the first client.
@@ -57,7 +55,7 @@ func (e *End) Serve(ctx context.Context, listening func(net.Addr)) (err error) {
 	if !e.Opts.CM {
 		return e.End.Serve(ctx, listening)
 	}
-	m := new(managed)
+	m := &e.managed
 	m.listener, err = cm.Listen(ctx, e.Addr(), e.cmOptions()...)
 	if err != nil {
 		return fmt.Errorf("%w: choose another port with -p, or another --source_ip", err)
@@ -75,21 +73,21 @@ func (e *End) Serve(ctx context.Context, listening func(net.Addr)) (err error) {
 	if err != nil {
 		return harness.CauseOr(ctx, err)
 	}
-	return e.runCM(ctx, m)
+	return e.runCM(ctx)
 }
 
 // runCM runs the test on the device and the GID that the channel got.
-func (e *End) runCM(ctx context.Context, m *managed) error {
-	conn := m.channel.conn
-	e.managed, e.dev = m, conn.PD().Device()
+func (e *End) runCM(ctx context.Context) error {
+	m, conn := &e.managed, e.managed.channel.conn
+	e.Dev = conn.PD().Device()
 	defer func() {
 		for _, c := range m.conns {
 			c.Close()
 		}
 	}()
-	info, err := e.dev.Info()
+	err := e.OpenDevice()
 	if err == nil {
-		err = followQP(e.Opts, info, conn.QP().Endpoint())
+		err = followQP(e.Opts, e.Info, conn.QP().Endpoint())
 	}
 	if err == nil {
 		err = e.fitDevice()
@@ -115,21 +113,13 @@ func followQP(o *spec.Options, d verbs.DeviceInfo, own verbs.Endpoint) error {
 
 // OwnAddress returns an address at which the connection manager finds the device.
 func (e *End) OwnAddress() (netip.Addr, error) {
-	d, err := e.dev.Info()
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	var best netip.Addr
-	if in, err := net.InterfaceByName(d.Interface); err == nil {
+	if in, err := net.InterfaceByName(e.Info.Interface); err == nil {
 		addrs, _ := in.Addrs() // A failure is reported as their absence.
 		for _, a := range addrs {
-			if prefix, _ := netip.ParsePrefix(a.String()); !prefix.Addr().IsLinkLocalUnicast() {
-				best = cmp.Or(best, prefix.Addr())
+			if prefix, _ := netip.ParsePrefix(a.String()); prefix.IsValid() && !prefix.Addr().IsLinkLocalUnicast() {
+				return prefix.Addr(), nil
 			}
 		}
 	}
-	if !best.IsValid() {
-		return best, fmt.Errorf("-R needs an IP address on %s that is not link-local: give its interface one", d.Name)
-	}
-	return best, nil
+	return netip.Addr{}, fmt.Errorf("-R needs an IP address on %s that is not link-local: give its interface one", e.Info.Name)
 }

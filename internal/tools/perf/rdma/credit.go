@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/weft/weft/internal/tools/perf/perftest"
 	"github.com/weft/weft/internal/tools/perf/spec"
 	"github.com/weft/weft/verbs"
 )
@@ -24,12 +23,6 @@ type credits struct {
 	lanes     []lane
 	grants    bool       // The peer is perftest.
 	peerDepth spec.Count // perftest is taken to have posted so many receives.
-}
-
-// withCredits makes room for that word.
-func (l layout) withCredits() layout {
-	l.area += perftest.PageSize
-	return l
 }
 
 func (l layout) credit() int { return l.area - creditSize }

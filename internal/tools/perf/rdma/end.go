@@ -26,42 +26,32 @@ import (
 // End is the server or the client of a verbs test.
 type End struct {
 	*harness.End
-	dev         *verbs.Device
-	device      string
 	tuning      tuning
-	managed     *managed // It is nil without -R.
+	managed     managed
 	threads     []*queues
 	own, theirs []perftest.Key
 }
 
 // Open finds what the device cannot do, before a peer is involved. The caller closes the end,
 // even after a failure.
-func (e *End) Open() (err error) {
+func (e *End) Open() error {
 	e.Converse = e.converse
 	if e.Opts.CM && e.Opts.Device == "" {
 		return nil // The route will choose a device.
 	}
-	e.dev, err = verbs.Open(e.Opts.Device)
-	if err != nil {
+	if err := e.OpenDevice(); err != nil {
 		return err
 	}
 	return e.fitDevice()
 }
 
-// Close closes the device, and with it all that the test made.
-func (e *End) Close() { e.dev.Close() }
-
 // fitDevice checks the options against the device, and derives what depends on it.
-func (e *End) fitDevice() error {
-	info, err := e.dev.Info()
-	if err != nil {
-		return err
-	}
-	o := e.Opts
+func (e *End) fitDevice() (err error) {
+	o, info := e.Opts, e.Info
 	if err := o.CheckDevice(info); err != nil {
 		return err
 	}
-	e.device, e.MTU = info.Name, info.Ports[o.DevicePort-1].MTU
+	e.MTU = info.Ports[o.DevicePort-1].MTU
 	if o.MTU != spec.Auto {
 		e.MTU = min(e.MTU, verbs.MTU(o.MTU))
 	}
@@ -95,7 +85,7 @@ func (e *End) converse(ctx context.Context) error {
 	if err := x.Play(sizes, measure, func(theirs *perftest.Report) error { return e.show(last, theirs) }); err != nil {
 		return err
 	}
-	if err := e.Out.Finish(e.device, e.path()); err != nil {
+	if err := e.Out.Finish(e.Info.Name, e.path()); err != nil {
 		return err
 	}
 	if o.CM && e.Role == spec.Client && !x.Weft {
@@ -121,7 +111,7 @@ func (e *End) setUp(ctx context.Context, l layout) error {
 	e.tuning.crowded = e.Opts.Threads > host.Cores()
 	e.tuning.grants = e.tuning.credits && !e.Exchange.Weft
 	for range e.Opts.Threads {
-		q, err := newQueues(e.dev, e.Opts, e.Role, e.tuning, l)
+		q, err := newQueues(e.Dev, e.Opts, e.Role, e.tuning, l)
 		if err != nil {
 			return err
 		}
@@ -175,7 +165,7 @@ func isLocal(gid verbs.GID) bool {
 func (e *End) settings() (s report.Settings) {
 	o, t := e.Opts, e.tuning
 	streams := o.Test.Kind == spec.Bandwidth && o.Posts(e.Role)
-	s.Add(true, "Device", e.device)
+	s.Add(true, "Device", e.Info.Name)
 	s.Add(o.DevicePort != 1, "Port", fmt.Sprint(o.DevicePort))
 	s.Add(e.path() != "", "Path", string(e.path()))
 	s.Add(true, "Number of qps", fmt.Sprint(o.AllQPs()))

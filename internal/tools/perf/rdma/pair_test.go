@@ -53,7 +53,7 @@ func newPair(t *testing.T, serverCommand, clientCommand string) pair {
 			t.Fatal(err)
 		}
 		s.WarmUp = 20
-		t.Cleanup(func() { s.dev.Close() })
+		t.Cleanup(func() { s.Dev.Close() })
 		p[r] = s
 	}
 	return p

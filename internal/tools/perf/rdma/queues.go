@@ -108,7 +108,7 @@ func withinLimit(flag string, value, limit int) error {
 
 func newQueues(dev *verbs.Device, o *spec.Options, r spec.Role, t tuning, l layout) (*queues, error) {
 	if t.credits || t.confirms {
-		l = l.withCredits()
+		l.area += perftest.PageSize // The word that shows credit needs room.
 	}
 	q := &queues{opts: o, role: r, tuning: t, layout: l, lanes: make([]lane, o.QPs)}
 	var err error

@@ -30,6 +30,7 @@ func bucketFloor(bucket int) time.Duration {
 	return time.Duration(bucket-shift<<precisionBits) << shift
 }
 
+// Record adds a sample. It allocates nothing.
 func (h *Histogram) Record(d time.Duration) {
 	if h.Total == 0 || d < h.least {
 		h.least = d

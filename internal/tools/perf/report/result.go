@@ -33,13 +33,6 @@ func (f *Flow) add(g Flow) {
 	f.Peak = max(f.Peak, g.Peak)
 }
 
-// addBeside adds a flow that started at the same time.
-func (f *Flow) addBeside(g Flow) {
-	elapsed := max(f.Elapsed, g.Elapsed)
-	f.add(g)
-	f.Elapsed = elapsed
-}
-
 // Rate counts only the messages that arrived.
 func (f Flow) Rate() PerSecond { return RateOf(f.Messages-f.Lost, f.Elapsed) }
 
@@ -68,10 +61,13 @@ func (res *Result) Messages() spec.Count {
 func (res *Result) Add(threads [][2]Flow) {
 	for from := range res.Flows {
 		var all Flow
+		var longest time.Duration
 		for i, flows := range threads {
 			res.Threads[i].Flows[from].add(flows[from])
-			all.addBeside(flows[from])
+			all.add(flows[from])
+			longest = max(longest, flows[from].Elapsed)
 		}
+		all.Elapsed = longest // The threads started together.
 		if len(threads) > 1 {
 			all.Peak = 0 // The threads' peaks need not have come together.
 		}

@@ -27,6 +27,8 @@ func (o *Options) Check() error {
 		o.checkDatagrams(),
 		o.checkChoices(),
 		o.checkMulticast(),
+		inRange("--threads", o.Threads, 1, MaxThreads),
+		inRange("--rate", o.Rate, 0, 1e9),
 		o.checkTail(),
 	)
 }
@@ -110,11 +112,8 @@ func (o *Options) checkMulticast() error {
 	return nil
 }
 
-// checkTail finds what is wrong with the flags that perftest lacks.
+// checkTail finds what conflicts with the flags that perftest lacks.
 func (o *Options) checkTail() error {
-	if err := cmp.Or(inRange("--threads", o.Threads, 1, MaxThreads), inRange("--rate", o.Rate, 0, 1e9)); err != nil {
-		return err
-	}
 	switch test := o.Test; {
 	case o.Threads > 1 && o.QPs > 1:
 		return errors.New("--threads gives each thread one QP: drop -q")

@@ -93,12 +93,7 @@ const (
 
 func (r Role) Other() Role { return 1 - r }
 
-func (r Role) String() string {
-	if r == Server {
-		return "server"
-	}
-	return "client"
-}
+func (r Role) String() string { return [...]string{Server: "server", Client: "client"}[r] }
 
 // Count is a number of messages.
 type Count uint64

@@ -41,7 +41,7 @@ type Fabric struct {
 	network  *simnet.Network
 	settings iwarp.Settings
 
-	mu     sync.Mutex // also guards each host's device
+	mu     sync.Mutex // It also guards each host's device.
 	hosts  []*Host
 	closed bool
 }
@@ -74,7 +74,8 @@ func checkTransport(t verbs.Transport) error {
 	return provider.Invalidf("verbstest: Transport is %q: use verbs.TransportRoCE or verbs.TransportIWARP", t)
 }
 
-func (f *Fabric) isIWARP() bool { return f.config.Transport == verbs.TransportIWARP }
+func (f *Fabric) has(h *Host) bool { return h != nil && h.fabric == f }
+func (f *Fabric) isIWARP() bool    { return f.config.Transport == verbs.TransportIWARP }
 
 // Close closes every host's device, with all that was made from it, and the capture.
 func (f *Fabric) Close() error {

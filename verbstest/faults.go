@@ -19,12 +19,12 @@ type Faults struct {
 	// The chance of each fault, for each packet, from 0 to 1.
 	Loss      float64
 	Duplicate float64
-	Reorder   float64 // held back for up to 200 µs, while others pass
-	Corrupt   float64 // one bit flipped, which RoCE's CRC catches; a raw frame arrives so
-	ECN       float64 // marked as having met congestion
+	Reorder   float64 // The packet is held back for up to 200 µs, while others pass.
+	Corrupt   float64 // One bit flips, which RoCE's CRC catches. A raw frame arrives so.
+	ECN       float64 // The packet is marked as having met congestion.
 
-	Delay  time.Duration // one way, for every packet
-	Jitter time.Duration // up to this much more, which reorders too
+	Delay  time.Duration // Every packet waits this long, one way.
+	Jitter time.Duration // A packet waits up to this much more, which reorders too.
 
 	// PathMTU, if set, silently drops the packets that are too long for it, as a
 	// tunnel or a misconfigured switch does.
@@ -48,7 +48,8 @@ func (f *Fabric) SetFaults(faults Faults) error {
 	if err := checkMTU("PathMTU", faults.PathMTU); err != nil {
 		return err
 	}
-	if f.isIWARP() && (faults.Duplicate != 0 || faults.Reorder != 0 || faults.ECN != 0 || faults.PathMTU != 0) {
+	needsPackets := max(faults.Duplicate, faults.Reorder, faults.ECN) > 0 || faults.PathMTU != 0
+	if f.isIWARP() && needsPackets {
 		return provider.Unsupportedf("verbstest: TCP hides Duplicate, Reorder, ECN and PathMTU from iWARP: use Loss, Corrupt, Delay or Jitter")
 	}
 	f.network.SetFaults(injected, int(faults.PathMTU))
@@ -65,7 +66,7 @@ func checkMTU(field string, mtu verbs.MTU) error {
 // Partition drops all packets between two of the fabric's hosts, until [Fabric.Heal].
 // On iWARP their connections survive up to 20 seconds of that, and lose nothing.
 func (f *Fabric) Partition(a, b *Host) {
-	if a != nil && b != nil {
+	if f.has(a) && f.has(b) {
 		f.network.Partition(a.node, b.node)
 	}
 }

@@ -95,7 +95,7 @@ func (h *Host) Crash() {
 
 func (h *Host) crash() {
 	h.node.Crash()
-	h.device.Close() // a machine without power reports no error
+	h.device.Close() // A machine without power reports no error.
 }
 
 // Restart crashes the host if it is up, and gives it a new device with the same

@@ -28,8 +28,8 @@ type End struct {
 	PD             *verbs.PD
 	SendCQ, RecvCQ *verbs.CQ
 	QP             *verbs.QP
-	MR             *verbs.MR // 1 MiB of zeros, with every right
-	AH             *verbs.AH // UD only: reaches the other end's host
+	MR             *verbs.MR // It has 1 MiB of zeros, with every right.
+	AH             *verbs.AH // On UD it reaches the other end's host.
 }
 
 const regionSize = 1 << 20
@@ -62,7 +62,7 @@ func NewPair(t testing.TB, config Config) *Pair {
 // Connect makes a pair of QPs of a type on two of the fabric's hosts, or twice on one.
 // On iWARP the type must be RC, and package cm connects them.
 func (f *Fabric) Connect(a, b *Host, typ verbs.QPType) (*Pair, error) {
-	if a == nil || b == nil || a.fabric != f || b.fabric != f {
+	if !f.has(a) || !f.has(b) {
 		return nil, provider.Invalidf("verbstest: connect: both hosts must come from this fabric's AddHost")
 	}
 	if f.isIWARP() && typ != verbs.RC {
@@ -83,16 +83,20 @@ func (f *Fabric) Connect(a, b *Host, typ verbs.QPType) (*Pair, error) {
 
 func (e *End) create(typ verbs.QPType) (err error) {
 	device := e.Host.Device()
-	if e.PD, err = device.AllocPD(); err != nil {
+	e.PD, err = device.AllocPD()
+	if err != nil {
 		return err
 	}
-	if e.SendCQ, err = device.CreateCQ(verbs.CQConfig{}); err != nil {
+	e.SendCQ, err = device.CreateCQ(verbs.CQConfig{})
+	if err != nil {
 		return err
 	}
-	if e.RecvCQ, err = device.CreateCQ(verbs.CQConfig{}); err != nil {
+	e.RecvCQ, err = device.CreateCQ(verbs.CQConfig{})
+	if err != nil {
 		return err
 	}
-	if e.MR, err = e.PD.RegMR(make([]byte, regionSize), verbs.AccessAll); err != nil {
+	e.MR, err = e.PD.RegMR(make([]byte, regionSize), verbs.AccessAll)
+	if err != nil {
 		return err
 	}
 	if !e.Host.fabric.isIWARP() {
@@ -118,7 +122,8 @@ func (p *Pair) dial() error {
 		}
 		accepted <- err
 	}()
-	if err = p.A.take(cm.Dial(ctx, l.Addr().String(), p.A.options()...)); err != nil {
+	err = p.A.take(cm.Dial(ctx, l.Addr().String(), p.A.options()...))
+	if err != nil {
 		cancel()
 	}
 	return cmp.Or(err, <-accepted)
@@ -135,7 +140,8 @@ func (e *End) take(c *cm.Conn, err error) error {
 
 func (e *End) connect(peer *End, typ verbs.QPType) (err error) {
 	if typ == verbs.UD {
-		if e.AH, err = e.PD.CreateAH(verbs.AHConfig{GID: peer.QP.Endpoint().GID}); err != nil {
+		e.AH, err = e.PD.CreateAH(verbs.AHConfig{GID: peer.QP.Endpoint().GID})
+		if err != nil {
 			return err
 		}
 	}

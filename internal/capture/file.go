@@ -10,10 +10,10 @@ import (
 )
 
 // pcapPaths holds the files that this process has begun.
-var pcapPaths struct {
+var pcapPaths = struct {
 	sync.Mutex
 	begun map[string]bool
-}
+}{begun: map[string]bool{}}
 
 // Open starts a capture in a file, in whose path "%p" stands for the process
 // ID. A process empties the file when it first names it; later captures add to it,
@@ -43,15 +43,13 @@ func openPcapFile(path string) (*os.File, error) {
 	}
 	// A file that was removed meanwhile needs its header again. A pipe has no size.
 	info, err := file.Stat()
-	if err == nil && (!begun || info.Mode().IsRegular() && info.Size() == 0) {
+	isEmpty := err == nil && info.Mode().IsRegular() && info.Size() == 0
+	if err == nil && (isEmpty || !begun) {
 		_, err = file.Write(pcapHeader())
 	}
 	if err != nil {
 		file.Close()
 		return nil, err
-	}
-	if pcapPaths.begun == nil {
-		pcapPaths.begun = map[string]bool{}
 	}
 	pcapPaths.begun[path] = true
 	return file, nil

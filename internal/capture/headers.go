@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"time"
@@ -37,10 +38,8 @@ func appendRecord(to []byte, now time.Time, b *link.Burst, packet []byte, id ib.
 // appendHeaders starts a record, up to an IP payload of some length. The addresses come last.
 func appendHeaders(to []byte, now time.Time, b *link.Burst, protocol uint8, length uint16, id ib.ID) []byte {
 	const ipv4Size, dontFragment, usualHopLimit = 20, 0x40, 64
-	big, little, hops := binary.BigEndian, binary.LittleEndian, b.HopLimit
-	if hops == 0 {
-		hops = usualHopLimit
-	}
+	big, little := binary.BigEndian, binary.LittleEndian
+	hops := cmp.Or(b.HopLimit, usualHopLimit)
 	to = appendRecordHeader(to, now, 0)
 	start := len(to)
 	to = appendMAC(appendMAC(to, b.Dest), b.Source)

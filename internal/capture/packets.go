@@ -3,24 +3,19 @@ package capture
 import "github.com/weft/weft/internal/link"
 
 // Packets returns a network that records what its sockets send and receive.
-func Packets(inner link.Network, p *Pcap) link.Network { return packetNetwork{inner, p} }
-
-type packetNetwork struct {
-	inner link.Network
-	pcap  *Pcap
-}
-
-func (n packetNetwork) Open(local link.Address, ready func()) (link.Socket, error) {
-	inner, err := n.inner.Open(local, ready)
-	if err != nil {
-		return nil, err
-	}
-	s := &packetSocket{Socket: inner, pcap: n.pcap}
-	s.onBurst = func(b *link.Burst) {
-		s.pcap.Record(b)
-		s.deliver(b)
-	}
-	return s, nil
+func Packets(network link.Network, p *Pcap) link.Network {
+	return link.NetworkFunc(func(local link.Address, ready func()) (link.Socket, error) {
+		inner, err := network.Open(local, ready)
+		if err != nil {
+			return nil, err
+		}
+		s := &packetSocket{Socket: inner, pcap: p}
+		s.onBurst = func(b *link.Burst) {
+			s.pcap.Record(b)
+			s.deliver(b)
+		}
+		return s, nil
+	})
 }
 
 type packetSocket struct {

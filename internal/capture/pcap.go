@@ -15,9 +15,9 @@ import (
 // a process that exits or crashes loses nothing. It is safe for concurrent use.
 type Pcap struct {
 	mu     sync.Mutex
-	w      io.Writer // nil once closed
-	file   io.Closer // if the writer is the Pcap's own
-	err    error     // the first, which ends the recording
+	w      io.Writer // It is nil after Close.
+	file   io.Closer // It is set if the writer is the Pcap's own.
+	err    error     // The first error ends the recording.
 	buffer []byte
 }
 

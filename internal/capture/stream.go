@@ -47,7 +47,7 @@ type recordedStream struct {
 	link.Stream
 	set     *recordedSet
 	dialled bool
-	out, in *tcpFlow // once bytes have moved
+	out, in *tcpFlow // They are nil until bytes have moved.
 }
 
 func (s *recordedStream) Accept() (link.Stream, error) { return s.set.wrap(s.Stream.Accept()) }

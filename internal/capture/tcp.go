@@ -17,13 +17,13 @@ type tcpFlow struct {
 	pcap     *Pcap
 	from, to netip.AddrPort
 	back     *tcpFlow
-	reply    bool // it starts with MPA's reply, not its request
-	hidden   bool // its segments are only counted
+	reply    bool // It starts with MPA's reply, not its request.
+	hidden   bool // Its segments are only counted.
 
 	sequence uint32
-	pending  []byte // less than an FPDU, between calls
-	framed   bool   // MPA's handshake is over
-	foreign  bool   // it is not MPA
+	pending  []byte // Between calls it holds less than an FPDU.
+	framed   bool   // MPA's handshake is over.
+	foreign  bool   // The bytes are not MPA's.
 	ended    bool
 }
 
@@ -44,7 +44,8 @@ func (f *tcpFlow) handshake() {
 func (f *tcpFlow) next() int {
 	if !f.framed {
 		size, err := iwarp.FrameSize(f.pending, f.reply)
-		if f.foreign = err != nil; !f.foreign {
+		f.foreign = err != nil
+		if !f.foreign {
 			return size
 		}
 	}
@@ -59,7 +60,7 @@ func (f *tcpFlow) next() int {
 
 // emit records the first pending bytes.
 func (f *tcpFlow) emit(size int) {
-	const most = 0xffff - 20 - 20 // in an IP packet
+	const most = 0xffff - 20 - 20 // This much fits an IP packet.
 	for part := range slices.Chunk(f.pending[:size], most) {
 		f.segment(flagPSH|flagACK, part)
 	}
@@ -80,7 +81,8 @@ func (f *tcpFlow) segment(flags byte, data []byte) {
 		p.buffer = f.appendRecord(p.buffer[:0], flags, data)
 		_, p.err = p.w.Write(p.buffer)
 	}
-	if f.sequence += uint32(len(data)); flags&(flagSYN|flagFIN) != 0 {
+	f.sequence += uint32(len(data))
+	if flags&(flagSYN|flagFIN) != 0 {
 		f.sequence++
 	}
 }
@@ -89,7 +91,7 @@ func (f *tcpFlow) appendRecord(to []byte, flags byte, data []byte) []byte {
 	const tcp, tcpSize = 6, 20
 	var options []byte
 	if flags&flagSYN != 0 {
-		options = []byte{1, 3, 3, 14} // the widest scale, so that the window never looks full
+		options = []byte{1, 3, 3, 14} // This is the widest scale, so that the window never looks full.
 	}
 	big, header := binary.BigEndian, tcpSize+len(options)
 	ip := link.Burst{Flow: ib.Flow{Source: f.from.Addr().As16(), Dest: f.to.Addr().As16()}}

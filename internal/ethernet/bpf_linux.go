@@ -14,7 +14,7 @@ type hook struct{ sockets, link sys.FD }
 
 // bpf runs a command, given its member of union bpf_attr.
 func bpf[Attr any](what string, command uintptr, attr *Attr) (sys.FD, error) {
-	for range 16 { // a signal makes the verifier give up
+	for range 16 { // A signal makes the verifier give up.
 		fd, _, errno := unix.Syscall(unix.SYS_BPF, command, uintptr(unsafe.Pointer(attr)), unsafe.Sizeof(*attr))
 		switch errno {
 		case 0:

@@ -53,7 +53,7 @@ func queueCount(control sys.FD, name string) int {
 		_    [16]byte
 	}{data: &channels{command: unix.ETHTOOL_GCHANNELS}}
 	copy(request.name[:], name)
-	unix.Syscall(unix.SYS_IOCTL, uintptr(control), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))) // a driver that cannot say has one
+	unix.Syscall(unix.SYS_IOCTL, uintptr(control), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request))) // A driver that cannot say has one.
 	return max(int(request.data.receive+request.data.shared), 1)
 }
 

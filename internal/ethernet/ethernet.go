@@ -33,13 +33,13 @@ type Interface struct {
 	Name   string
 	Poller *sys.Poller
 	NoXDP  bool
-	Log    *slog.Logger // hears why AF_XDP was refused; may be nil
+	Log    *slog.Logger // It hears why AF_XDP was refused, and may be nil.
 }
 
 // Rule asks for some of an interface's frames.
 type Rule struct {
 	ether.Match
-	Shared bool // the kernel gets them too
+	Shared bool // The kernel gets them too.
 }
 
 // Stations holds a port's own addresses: the interface's, and those that rules name.
@@ -97,8 +97,8 @@ type Socket interface {
 // Stats counts frames.
 type Stats struct {
 	link.Stats
-	Unsent    uint64 // dropped by the interface
-	Malformed uint64 // merged by an offload, and not to be taken apart
+	Unsent    uint64 // These were dropped by the interface.
+	Malformed uint64 // These were merged by an offload, and cannot be taken apart.
 }
 
 // receiveBatch bounds the frames that one Receive takes from a ring.

@@ -84,7 +84,7 @@ func filter(rules []Rule, stripped bool) []sys.Instruction {
 		}
 		c.op(classReturn, accept)
 		if next == nil {
-			return c.code // the kernel refuses code that cannot be reached
+			return c.code // The kernel refuses code that cannot be reached.
 		}
 		c.here(next)
 	}
@@ -124,9 +124,9 @@ func (c *classic) readKey(stripped bool) {
 	field(size8, 6, ether.WordProtocol)
 	c.op(classLoad|modeConstant, ether.IPv6Size)
 
-	c.here(ports) // A has the size of the IP header
+	c.here(ports) // A has the size of the IP header.
 	c.op(classALU|aluAdd|fromRegister, 0)
-	c.op(classMisc, 0) // X = A
+	c.op(classMisc, 0) // This copies A to X.
 	c.op(classLoad|modeWord, ether.WordProtocol)
 	c.branch(jumpEqual, uint32(ether.TCP), true, &hasPorts)
 	c.branch(jumpEqual, uint32(ether.UDP), false, &done)

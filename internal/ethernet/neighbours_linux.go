@@ -23,7 +23,7 @@ const knockTime = 100 * time.Millisecond
 
 // neighbours is a socket's knowledge of the others on its interface.
 type neighbours struct {
-	met atomic.Bool // from then on frames leave through the tap
+	met atomic.Bool // Once a neighbour is met, frames leave through the tap.
 
 	mu   sync.Mutex
 	door sys.FD
@@ -32,7 +32,8 @@ type neighbours struct {
 // meetNeighbours binds its name before it reads the list, so one of two always sees the other.
 func (s *socket) meetNeighbours() (err error) {
 	prefix, own := fmt.Sprintf("weft/raw/%d/", s.tap.index), fmt.Sprintf("%08x", sys.Random32())
-	if s.neighbours.door, err = sys.Listen(prefix + own); err != nil {
+	s.neighbours.door, err = sys.Listen(prefix + own)
+	if err != nil {
 		return err
 	}
 	if err := s.poller.Add(s.neighbours.door, s.answerKnock); err != nil {
@@ -45,7 +46,7 @@ func (s *socket) meetNeighbours() (err error) {
 		}
 		knock, err := sys.Dial(prefix + name)
 		if err != nil {
-			continue // it has just closed
+			continue // It has just closed.
 		}
 		s.share()
 		for !knock.HungUp() && time.Now().Before(deadline) {
@@ -68,7 +69,7 @@ func (s *socket) answerKnock() {
 	if err == nil {
 		knock.Close()
 	} else if err != sys.ErrNothing {
-		s.poller.Remove(n.door) // it would stay readable, and there is nothing more to learn
+		s.poller.Remove(n.door) // It would stay readable, and there is nothing more to learn.
 	}
 }
 

@@ -20,7 +20,8 @@ const (
 // transport parses a frame of TCP or UDP, and returns the place of its checksum.
 func transport(p *ether.Packet, frame []byte) (sumAt int, ok bool) {
 	t, ip, _ := ether.Split(frame)
-	if t != ether.TypeIPv4 && t != ether.TypeIPv6 || p.Parse(ip) != nil || p.Fragment.Partial() {
+	isIP := t == ether.TypeIPv4 || t == ether.TypeIPv6
+	if !isIP || p.Parse(ip) != nil || p.Fragment.Partial() {
 		return 0, false
 	}
 	if p.Protocol == ether.TCP {
@@ -41,7 +42,8 @@ func finishChecksum(frame []byte) {
 func seal(h *ether.Header, payload []byte, sumAt int) {
 	big.PutUint16(payload[sumAt:], 0)
 	sum := h.Pseudo(len(payload)).Add(payload)
-	if big.PutUint16(payload[sumAt:], sum.Checksum()); h.Protocol == ether.UDP {
+	big.PutUint16(payload[sumAt:], sum.Checksum())
+	if h.Protocol == ether.UDP {
 		big.PutUint16(payload[sumAt:], sum.NonZero())
 	}
 }
@@ -65,7 +67,8 @@ func segment(frame []byte, size int, room []byte, each func([]byte)) bool {
 	}
 	own := ether.UDPSize
 	if p.Protocol == ether.TCP {
-		if own = int(p.Payload[12]>>4) * 4; own < ether.TCPSize || own > len(p.Payload) {
+		own = int(p.Payload[12]>>4) * 4
+		if own < ether.TCPSize || own > len(p.Payload) {
 			return false
 		}
 	}

@@ -26,7 +26,7 @@ const (
 	jumpUnequal, jumpAtMost = 0x50, 0xb0
 	jumpCall, jumpExit      = 0x80, 0x90
 
-	contextData, contextEnd, contextQueue = 0, 4, 16 // in struct xdp_md
+	contextData, contextEnd, contextQueue = 0, 4, 16 // These are offsets in struct xdp_md.
 	mapDescriptor                         = 1
 	helperRedirect                        = 51
 	xdpPass                               = 2
@@ -84,7 +84,7 @@ func translate(filter []sys.Instruction, sockets sys.FD) (p program) {
 			jump(code, 0, i+1+int(in.K))
 		case class == classJump && in.IfFalse == 0:
 			jump(classJump32|code&^7, in.K, i+1+int(in.IfTrue))
-		case class == classJump: // a filter has no other test that jumps when it fails
+		case class == classJump: // A filter has no other test that jumps when it fails.
 			jump(classJump32|jumpUnequal, in.K, i+1+int(in.IfFalse))
 		case in.K == reject:
 			p.pass()
@@ -120,7 +120,7 @@ func (p *program) redirect(sockets sys.FD) {
 	p.op(classLoad|modeConstant|size64, r1, mapDescriptor, 0, int32(sockets))
 	p.op(0, 0, 0, 0, 0)
 	p.context(r2, contextQueue)
-	p.set(r3, xdpPass) // for a queue without a socket
+	p.set(r3, xdpPass) // This is the verdict for a queue without a socket.
 	p.op(classJump|jumpCall, 0, 0, 0, helperRedirect)
 	p.op(classJump|jumpExit, 0, 0, 0, 0)
 }

@@ -21,7 +21,7 @@ type sender interface {
 type socket struct {
 	sender
 	tap     *tap
-	xdp     *xdp // nil if it was refused
+	xdp     *xdp // It is nil if AF_XDP was refused.
 	mtu     int
 	poller  *sys.Poller
 	handles map[sys.FD]func()
@@ -45,7 +45,8 @@ func (in Interface) Open(func()) (Socket, error) {
 	s := &socket{sender: tap, tap: tap, mtu: netif.MTU, poller: in.Poller, handles: map[sys.FD]func(){tap.fd: tap.clearError}}
 	s.neighbours.door = sys.NoFD
 	if !in.NoXDP {
-		if s.xdp, err = openXDP(netif, tap.fd); err == nil {
+		s.xdp, err = openXDP(netif, tap.fd)
+		if err == nil {
 			s.sender = s.xdp.queues[0]
 			for _, q := range s.xdp.queues {
 				s.handles[q.fd] = func() {}
@@ -61,7 +62,7 @@ func (in Interface) Open(func()) (Socket, error) {
 		}
 	}
 	s.watched = true
-	if netif.Flags&net.FlagLoopback != 0 { // it gives every frame back by itself
+	if netif.Flags&net.FlagLoopback != 0 { // Loopback gives every frame back by itself.
 		return s, nil
 	}
 	if err := s.meetNeighbours(); err != nil {
@@ -98,7 +99,7 @@ func (s *socket) Watch(on bool) {
 	s.watched = on
 	for fd, handle := range s.handles {
 		if on {
-			s.poller.Add(fd, handle) // fails only if the kernel is out of memory
+			s.poller.Add(fd, handle) // This fails only if the kernel is out of memory.
 		} else {
 			s.poller.Remove(fd)
 		}
@@ -116,7 +117,8 @@ func (s *socket) Path() provider.Path {
 
 func (s *socket) Stats() Stats {
 	stats := Stats{Unsent: s.tap.unsent.Load(), Malformed: s.tap.malformed.Load()}
-	if stats.Overflow = s.tap.drops(); s.xdp != nil {
+	stats.Overflow = s.tap.drops()
+	if s.xdp != nil {
 		for _, q := range s.xdp.queues {
 			stats.Overflow += q.drops()
 			stats.Unsent += q.unsent.Load()

@@ -56,11 +56,11 @@ type tap struct {
 	slot     int
 	joined   map[unix.PacketMreq]bool
 	closing  sync.Mutex
-	stations Stations // for which other taps' frames are taken
+	stations Stations // Other taps' frames are taken if they are for these.
 
 	received, send []byte
-	next           int // in received
-	queued, taken  int // in send, and never wrapped
+	next           int // It is an index into received.
+	queued, taken  int // They count the slots of send, and never wrap.
 
 	overflow               uint64
 	cut, unsent, malformed atomic.Uint64
@@ -82,7 +82,8 @@ func openTap(netif *net.Interface) (*tap, error) {
 		t.deliver(&t.frame)
 	}
 	var err error
-	if t.fd, err = sys.Socket(unix.AF_PACKET, unix.SOCK_RAW); errors.Is(err, unix.EPERM) {
+	t.fd, err = sys.Socket(unix.AF_PACKET, unix.SOCK_RAW)
+	if errors.Is(err, unix.EPERM) {
 		return nil, fmt.Errorf("raw packets need CAP_NET_RAW, and for AF_XDP also CAP_NET_ADMIN and CAP_BPF: "+
 			"give them to the program with setcap or docker's --cap-add, or run it in `unshare -rn`: %w", err)
 	} else if err == nil {
@@ -123,7 +124,7 @@ func (t *tap) configure() (err error) {
 // steer also opens the NIC's own filter to the rules' addresses, for as long as the socket lives.
 func (t *tap) steer(rules []Rule) error {
 	t.stations = StationsOf(t.mac, rules)
-	if t.attach(filter(rules, true)) != nil { // it is too long, and the host sorts the frames anyway
+	if t.attach(filter(rules, true)) != nil { // The filter is too long, and the host sorts the frames anyway.
 		if err := t.attach([]sys.Instruction{{Code: classReturn, K: accept}}); err != nil {
 			return fmt.Errorf("attach a socket filter: %w", err)
 		}
@@ -131,7 +132,8 @@ func (t *tap) steer(rules []Rule) error {
 	wanted := map[unix.PacketMreq]bool{}
 	for _, r := range rules {
 		if request, ok := t.membership(&r.Match); ok {
-			if wanted[request] = true; !t.joined[request] {
+			wanted[request] = true
+			if !t.joined[request] {
 				if err := unix.SetsockoptPacketMreq(int(t.fd), unix.SOL_PACKET, unix.PACKET_ADD_MEMBERSHIP, &request); err != nil {
 					return fmt.Errorf("make the interface receive %v: %w", r.Value.DstMAC, err)
 				}
@@ -177,7 +179,7 @@ func (t *tap) membership(m *ether.Match) (request unix.PacketMreq, needed bool) 
 
 func (t *tap) drops() uint64 {
 	if stats, err := unix.GetsockoptTpacketStats(int(t.fd), unix.SOL_PACKET, unix.PACKET_STATISTICS); err == nil {
-		t.overflow += uint64(stats.Drops) // reading clears them
+		t.overflow += uint64(stats.Drops) // Reading clears them.
 	}
 	return t.overflow + t.cut.Load()
 }

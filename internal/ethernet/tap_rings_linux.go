@@ -40,7 +40,7 @@ func (t *tap) readLong() []byte {
 		t.long = make([]byte, longestMerged)
 	}
 	n, err := unix.Read(int(t.fd), t.long)
-	if err == unix.ENETDOWN { // an old notice, which comes before any frame
+	if err == unix.ENETDOWN { // This is an old notice, which comes before any frame.
 		n, _ = unix.Read(int(t.fd), t.long)
 	}
 	return t.long[:max(n, 0)]
@@ -100,7 +100,7 @@ func (t *tap) Flush() error {
 		case errno == unix.ENETDOWN || errno == unix.ENXIO:
 			return errno
 		case errno != 0 && errno != unix.EAGAIN && h.length != 0:
-			h.length = 0 // the kernel would try a dropped frame for ever, but skips a malformed one
+			h.length = 0 // The kernel would try a dropped frame for ever, but skips a malformed one.
 			t.unsent.Add(1)
 		case t.taken == before:
 			return unix.EAGAIN

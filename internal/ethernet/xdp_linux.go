@@ -45,7 +45,8 @@ func openXDP(netif *net.Interface, control sys.FD) (_ *xdp, err error) {
 	for queue, size := 0, firstMemory; err == nil && queue < count; queue++ {
 		socket := new(xsk)
 		x.queues = append(x.queues, socket)
-		if err = socket.open(netif.Index, queue, size, chunk); err == nil {
+		err = socket.open(netif.Index, queue, size, chunk)
+		if err == nil {
 			err = x.add(queue, socket.fd)
 		}
 		size = max(firstMemory>>bits.Len(uint(count-1)), leastMemory)

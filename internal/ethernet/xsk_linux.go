@@ -27,12 +27,13 @@ type ring[T any] struct {
 	memory             []byte
 	producer, consumer *atomic.Uint32
 	entries            []T
-	next               uint32 // this side's index, which it publishes now and then
+	next               uint32 // It is this side's index, which it publishes now and then.
 }
 
 func (r *ring[T]) open(fd sys.FD, offsets unix.XDPRingOffset, page int64, size int) (err error) {
 	var entry T
-	if r.memory, err = mapRing(fd, page, int(offsets.Desc)+size*int(unsafe.Sizeof(entry))); err == nil {
+	r.memory, err = mapRing(fd, page, int(offsets.Desc)+size*int(unsafe.Sizeof(entry)))
+	if err == nil {
 		r.producer, r.consumer = shared.At[atomic.Uint32](r.memory[offsets.Producer:]), shared.At[atomic.Uint32](r.memory[offsets.Consumer:])
 		r.entries = shared.Array[T](r.memory[offsets.Desc:], size)
 	}
@@ -63,16 +64,18 @@ type xsk struct {
 // open gives the socket size bytes, in chunks of which some are for sending.
 func (x *xsk) open(index, queue, size, chunk int) (err error) {
 	x.chunk = chunk
-	if x.fd, err = sys.Socket(unix.AF_XDP, unix.SOCK_RAW); err != nil {
+	x.fd, err = sys.Socket(unix.AF_XDP, unix.SOCK_RAW)
+	if err != nil {
 		return fmt.Errorf("open an AF_XDP socket: %w", err)
 	}
-	if x.memory, err = sys.Private(size); err != nil {
+	x.memory, err = sys.Private(size)
+	if err != nil {
 		return err
 	}
-	if err = setOption(x.fd, unix.SOL_XDP, unix.XDP_UMEM_REG, &unix.XDPUmemReg{Addr: shared.Addr(x.memory), Len: uint64(size), Size: uint32(chunk)}); err != nil {
+	if err := setOption(x.fd, unix.SOL_XDP, unix.XDP_UMEM_REG, &unix.XDPUmemReg{Addr: shared.Addr(x.memory), Len: uint64(size), Size: uint32(chunk)}); err != nil {
 		return fmt.Errorf("pin %d bytes for AF_XDP: %w (raise ulimit -l)", size, err)
 	}
-	if err = x.openRings(size / chunk); err != nil {
+	if err := x.openRings(size / chunk); err != nil {
 		return fmt.Errorf("make the rings of AF_XDP: %w", err)
 	}
 	for at := 0; at < size; at += chunk {
@@ -129,7 +132,8 @@ func (x *xsk) Slot(size int) []byte {
 		for end := x.sent.producer.Load(); x.sent.next != end; {
 			x.free = append(x.free, *x.sent.step())
 		}
-		if shared.StoreRelease(x.sent.consumer, x.sent.next); len(x.free) == 0 {
+		shared.StoreRelease(x.sent.consumer, x.sent.next)
+		if len(x.free) == 0 {
 			return nil
 		}
 	}

@@ -19,11 +19,12 @@ const (
 	maxReleased = 256
 )
 
-// delayLine holds packets until they are due, and then calls ready.
+// delayLine holds packets until they are due. Its timer only calls ready: the receiver then takes
+// them out with release, so packets are always delivered on the receiver's goroutine.
 type delayLine struct {
 	clock clock.Clock
 	ready func()
-	size  atomic.Int64 // in bytes; read without the lock, so that an empty line is free
+	size  atomic.Int64 // It counts bytes, and is read without the lock, so that an empty line costs nothing.
 
 	mu      sync.Mutex
 	packets heldPackets
@@ -35,7 +36,7 @@ type delayLine struct {
 type heldPacket struct {
 	link.Burst
 	due    clock.Instant
-	serial uint64 // keeps the order of those that are due at once
+	serial uint64 // It keeps the order of those that are due at once.
 }
 
 // add holds a copy of a burst of one packet.
@@ -50,7 +51,8 @@ func (l *delayLine) add(b link.Burst, delay time.Duration) {
 	l.serial++
 	b.Data = bytes.Clone(b.Data)
 	p := &heldPacket{b, l.clock.Now() + delay, l.serial}
-	if heap.Push(&l.packets, p); l.packets[0] == p {
+	heap.Push(&l.packets, p)
+	if l.packets[0] == p {
 		l.arm()
 	}
 }
@@ -71,8 +73,8 @@ func (l *delayLine) release(deliver func(*link.Burst)) bool {
 	}
 	if released {
 		l.mu.Lock()
-		defer l.mu.Unlock()
 		l.arm()
+		l.mu.Unlock()
 	}
 	return released
 }

@@ -121,21 +121,23 @@ func (s *injector) inflict(f fate, from *link.Burst, packet []byte) {
 	if f.corrupt {
 		b.Data = s.flipBit(packet)
 	}
-	emit := func() {
-		if f.delay > 0 {
-			s.held.add(b, f.delay)
-		} else {
-			s.pass(&b, b.Data)
-		}
+	s.emit(b, f.delay)
+	if f.repeated {
+		s.emit(b, f.delay)
 	}
-	if emit(); f.repeated {
-		emit()
+}
+
+func (s *injector) emit(b link.Burst, delay time.Duration) {
+	if delay > 0 {
+		s.held.add(b, delay)
+	} else {
+		s.pass(&b, b.Data)
 	}
 }
 
 // flipBit returns a damaged copy, since other sockets may get the same bytes.
 func (s *injector) flipBit(packet []byte) []byte {
-	const masked = 4 // the BTH's byte that the CRC leaves out
+	const masked = 4 // The CRC leaves out this byte of the BTH.
 	packet = bytes.Clone(packet)
 	bit := s.random.IntN(8 * len(packet))
 	if bit/8 == masked && len(packet) >= ib.BTHSize {

@@ -12,35 +12,27 @@ import (
 // Packets returns a network whose sockets inject, into what they receive, the faults that
 // current points to. With one seed and address, a socket's nth packet always has the same
 // fate. Each new pointer starts its seed's sequence afresh.
-func Packets(inner link.Network, current *atomic.Pointer[Spec], clock clock.Clock) link.Network {
-	return packetNetwork{inner, current, clock}
-}
-
-type packetNetwork struct {
-	inner   link.Network
-	current *atomic.Pointer[Spec]
-	clock   clock.Clock
-}
-
-func (n packetNetwork) Open(local link.Address, ready func()) (link.Socket, error) {
-	inner, err := n.inner.Open(local, ready)
-	if err != nil {
-		return nil, err
-	}
-	s := &packetSocket{Socket: inner}
-	s.injector = newInjector(n.current, n.clock, local, func() {
-		if !s.unwatched.Load() {
-			ready()
+func Packets(network link.Network, current *atomic.Pointer[Spec], clock clock.Clock) link.Network {
+	return link.NetworkFunc(func(local link.Address, ready func()) (link.Socket, error) {
+		inner, err := network.Open(local, ready)
+		if err != nil {
+			return nil, err
 		}
+		s := &packetSocket{Socket: inner}
+		s.injector = newInjector(current, clock, local, func() {
+			if !s.unwatched.Load() {
+				ready()
+			}
+		})
+		s.sift = s.injector.sift
+		return s, nil
 	})
-	s.sift = s.injector.sift
-	return s, nil
 }
 
 type packetSocket struct {
 	link.Socket
 	injector  *injector
-	sift      func(*link.Burst) // bound once, so that Receive does not allocate
+	sift      func(*link.Burst) // It is bound once, so that Receive does not allocate.
 	unwatched atomic.Bool
 }
 

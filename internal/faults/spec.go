@@ -13,12 +13,12 @@ type Spec struct {
 	// The chance of each fault, for each packet, from 0 to 1.
 	Loss      float64
 	Duplicate float64
-	Reorder   float64 // held back for up to reorderTime, while others pass
-	Corrupt   float64 // one bit flipped, which the invariant CRC always catches
-	ECN       float64 // marked, if the sender made it ECN-capable
+	Reorder   float64 // The packet is held back for up to reorderTime, while others pass.
+	Corrupt   float64 // One bit flips, which the invariant CRC always catches.
+	ECN       float64 // The packet is marked, if the sender made it ECN-capable.
 
-	Delay  time.Duration // for every packet
-	Jitter time.Duration // up to this much more, which reorders too
+	Delay  time.Duration // Every packet waits this long.
+	Jitter time.Duration // A packet waits up to this much more, which reorders too.
 
 	Seed uint64
 }
@@ -58,21 +58,22 @@ func (f *Spec) times() map[string]*time.Duration {
 }
 
 func (f *Spec) set(key, value string) (err error) {
+	var want string
 	switch chance, duration := f.chances()[key], f.times()[key]; {
 	case chance != nil:
-		if *chance, err = strconv.ParseFloat(value, 64); err != nil {
-			return fmt.Errorf("want a chance from 0 to 1, as in %s=0.01", key)
-		}
+		*chance, err = strconv.ParseFloat(value, 64)
+		want = "a chance from 0 to 1, as in %s=0.01"
 	case duration != nil:
-		if *duration, err = time.ParseDuration(value); err != nil {
-			return fmt.Errorf("want a time with a unit, as in %s=1ms", key)
-		}
+		*duration, err = time.ParseDuration(value)
+		want = "a time with a unit, as in %s=1ms"
 	case key == "seed":
-		if f.Seed, err = strconv.ParseUint(value, 10, 64); err != nil {
-			return errors.New("want a whole number, as in seed=1")
-		}
+		f.Seed, err = strconv.ParseUint(value, 10, 64)
+		want = "a whole number, as in %s=1"
 	default:
 		return errors.New("want key=value, where the key is loss, duplicate, reorder, corrupt, ecn, delay, jitter or seed")
+	}
+	if err != nil {
+		return fmt.Errorf("want "+want, key)
 	}
 	return nil
 }
@@ -80,7 +81,7 @@ func (f *Spec) set(key, value string) (err error) {
 // Validate reports a field that is out of range.
 func (f Spec) Validate() error {
 	for key, chance := range f.chances() {
-		if !(*chance >= 0 && *chance <= 1) { // also NaN
+		if !(*chance >= 0 && *chance <= 1) { // This refuses NaN too.
 			return fmt.Errorf("fault %s=%v: want a chance from 0 to 1, where 0.01 is 1%%", key, *chance)
 		}
 	}

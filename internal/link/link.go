@@ -57,6 +57,12 @@ type Network interface {
 	Open(local Address, ready func()) (Socket, error)
 }
 
+// NetworkFunc is a Network's one method.
+type NetworkFunc func(local Address, ready func()) (Socket, error)
+
+// Open implements Network.
+func (open NetworkFunc) Open(local Address, ready func()) (Socket, error) { return open(local, ready) }
+
 // Socket is one user's share of RoCEv2's port on one address. Its methods never
 // block, are safe for concurrent use, and do nothing after Close; but only one
 // goroutine at a time may call Receive. A new socket is watched.
@@ -90,7 +96,7 @@ type Socket interface {
 
 // Stats counts packets.
 type Stats struct {
-	Forwarded uint64 // passed on to the socket that claims them
-	Overflow  uint64 // dropped by the kernel because the receive buffer was full
-	Faults    uint64 // lost, changed, repeated or held back on purpose
+	Forwarded uint64 // These were passed on to the socket that claims them.
+	Overflow  uint64 // These were dropped by the kernel because the receive buffer was full.
+	Faults    uint64 // These were lost, changed, repeated or held back on purpose.
 }

@@ -30,8 +30,8 @@ type Interest uint8
 
 // The interests. A stream that has failed, or whose peer has reset it, is ready for both.
 const (
-	Readable Interest = 1 << iota // also: has ended, or has a connection to accept
-	Writable                      // also: has connected
+	Readable Interest = 1 << iota // A stream that has ended, or has a connection to accept, is readable too.
+	Writable                      // A stream becomes writable when it has connected.
 )
 
 // Stream is a TCP socket that never blocks. Its owner makes one call at a time, and none

@@ -88,7 +88,7 @@ type tcpStream struct {
 	*sys.TCP
 	set      *tcpSet
 	interest Interest
-	patience time.Duration // beyond the set's timeout
+	patience time.Duration // It counts where it is longer than the set's timeout.
 }
 
 func (t *tcpStream) Accept() (Stream, error) { return t.set.wrap(t.TCP.Accept()) }
@@ -121,14 +121,15 @@ func (t *tcpStream) Want(interest Interest, handle func()) error {
 		}
 		t.interest = interest
 	}
-	if s.handlers[t.FD()] = handle; interest == 0 {
+	s.handlers[t.FD()] = handle
+	if interest == 0 {
 		delete(s.handlers, t.FD())
 	}
 	return nil
 }
 
 func (t *tcpStream) Close() {
-	t.Want(0, nil) // closing would not do, if a child process has a copy of the descriptor
+	t.Want(0, nil) // Closing would not do, if a child process has a copy of the descriptor.
 	t.FD().Close()
 }
 

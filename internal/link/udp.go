@@ -15,6 +15,13 @@ import (
 	"github.com/weft/weft/internal/wire/ib"
 )
 
+// The flow: Send hands a burst to the kernel on the caller's goroutine. Receive serves the side
+// set if it is due, reads a batch of datagrams, and cuts each into runs of one key, which it
+// delivers or lets package portshare pass on. The poller only tells the owner to Receive.
+//
+// The invariants: unicast packets are sent and received without the socket's lock, and that lock
+// is never held over deliver, which may therefore call the socket.
+
 // NewUDP returns the network of real UDP sockets on an interface. Its sockets call
 // ready from the poller's handlers, and must be closed before the poller is.
 func NewUDP(poller *sys.Poller, iface string) Network { return udpNetwork{poller, iface} }
@@ -36,16 +43,16 @@ type udpSocket struct {
 
 	// These belong to the goroutine that receives.
 	inbox    *sys.Inbox
-	batch    int // how many datagrams to ask for
+	batch    int // The next Receive asks for so many datagrams.
 	burst    Burst
 	opened   time.Time
 	polls    uint
-	nextSide time.Duration // since opened
+	nextSide time.Duration // The side set is due at this time since opened.
 
-	mu          sync.Mutex // never held over deliver
+	mu          sync.Mutex
 	share       portshare.Share
 	groups      map[Address]*sys.UDP
-	formerDrops uint64 // of sockets that are closed
+	formerDrops uint64 // These are the drops of sockets that are closed.
 }
 
 func (n udpNetwork) Open(local Address, ready func()) (Socket, error) {

@@ -38,7 +38,7 @@ func (s *udpSocket) Join(group Address) error {
 		return err
 	}
 	s.groups[group] = socket
-	s.watcher.sideReady.Store(true) // makes the next Receive notice the group
+	s.watcher.sideReady.Store(true) // This makes the next Receive notice the group.
 	return nil
 }
 

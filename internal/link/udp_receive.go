@@ -23,7 +23,8 @@ const (
 func (s *udpSocket) Receive(deliver func(*Burst)) bool {
 	// The side set comes first, so that nothing stands between a packet and the caller.
 	got := false
-	if s.polls++; s.polls%clockEvery == 0 || s.nextSide == 0 || s.watcher.sideIsReady() {
+	s.polls++
+	if s.polls%clockEvery == 0 || s.nextSide == 0 || s.watcher.sideIsReady() {
 		if now := time.Since(s.opened); now >= s.nextSide || s.watcher.sideIsReady() {
 			got = s.receiveSide(now, deliver)
 		}
@@ -62,7 +63,8 @@ func (s *udpSocket) sort(d *sys.Datagram, deliver func(*Burst)) {
 		if !s.share.PassOn(key, &run) {
 			s.give(&run, &s.local, deliver)
 		}
-		if rest = rest[size:]; len(rest) == 0 {
+		rest = rest[size:]
+		if len(rest) == 0 {
 			return
 		}
 	}
@@ -74,9 +76,10 @@ func (s *udpSocket) give(d *sys.Datagram, dest *Address, deliver func(*Burst)) {
 	}
 	b := &s.burst
 	b.Flow = ib.Flow{Source: d.Peer, Dest: *dest, SourcePort: d.Port}
-	b.TrafficClass, b.HopLimit, b.Segment, b.Data = d.TrafficClass, d.HopLimit, d.Segment, d.Data
+	b.TrafficClass, b.HopLimit = d.TrafficClass, d.HopLimit
+	b.Segment, b.Data = d.Segment, d.Data
 	if b.Segment == 0 {
-		b.Segment = max(len(d.Data), 1) // an empty datagram must not make a caller's loop endless
+		b.Segment = max(len(d.Data), 1) // An empty datagram must not make a caller's loop endless.
 	}
 	deliver(b)
 }
@@ -88,14 +91,16 @@ func (s *udpSocket) receiveSide(now time.Duration, deliver func(*Burst)) (got bo
 		s.mu.Lock()
 		arrived, served := s.share.Side.Serve()
 		// Multicast is data, for which a busy poller should not wait.
-		if s.nextSide = 0; !served && len(s.groups) == 0 {
+		s.nextSide = 0
+		if !served && len(s.groups) == 0 {
 			s.nextSide = now + sideInterval
 		}
 		s.mu.Unlock()
 		for i := range arrived.Datagrams {
 			s.give(&arrived.Datagrams[i], &arrived.Dest, deliver)
 		}
-		if got = got || len(arrived.Datagrams) > 0; !served {
+		got = got || len(arrived.Datagrams) > 0
+		if !served {
 			break
 		}
 	}

@@ -26,9 +26,9 @@ func (s *udpSocket) Send(b *Burst) error {
 	e.Segment = b.Segment
 	if s.canCut.Load() {
 		switch err := s.data.Send(&e, b.Data); err {
-		case syscall.EIO: // the route has IPsec, or a NIC without checksum offload
+		case syscall.EIO: // The route has IPsec, or a NIC without checksum offload.
 			s.canCut.Store(false)
-		case syscall.EINVAL: // how older kernels refuse too large a segment; sending it alone says so
+		case syscall.EINVAL: // Older kernels refuse too large a segment so. Sending it alone says why.
 		default:
 			return err
 		}

@@ -89,7 +89,7 @@ func (w *watcher) onSide() {
 	w.sideReady.Store(true)
 	w.mu.Lock()
 	if !w.watched.Load() {
-		w.remove(&w.side) // or the poller would spin until the next Receive
+		w.remove(&w.side) // Otherwise the poller would spin until the next Receive.
 	}
 	w.mu.Unlock()
 	w.onData()

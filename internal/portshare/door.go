@@ -23,16 +23,16 @@ type Errand uint8
 
 // The errands.
 const (
-	Dialling   Errand = iota + 1 // a peer on this host goes on to use the connection
-	Delivering                   // a request has come from the wire
-	Opening                      // the address has its first socket, which would hide requests while it is stopped
+	Dialling   Errand = iota + 1 // A peer on this host goes on to use the connection.
+	Delivering                   // A request has come from the wire.
+	Opening                      // The address has its first socket, which would hide requests while it is stopped.
 )
 
 // Knock is the first message on a connection to a door.
 type Knock struct {
 	Errand Errand
-	Local  netip.Addr // if it is link-local, its zone is its interface's name
-	mail   []byte     // of Delivering
+	Local  netip.Addr // If it is link-local, its zone is its interface's name.
+	mail   []byte     // Only Delivering has mail.
 }
 
 // MaxKnock bounds the size of a Knock.
@@ -40,7 +40,7 @@ const MaxKnock = 1024
 
 // Append encodes a knock: its errand, its address with the length first, and its mail.
 func (k Knock) Append(b []byte) []byte {
-	addr, _ := k.Local.MarshalBinary() // never fails
+	addr, _ := k.Local.MarshalBinary() // This never fails.
 	return append(append(append(b, byte(k.Errand), byte(len(addr))), addr...), k.mail...)
 }
 
@@ -59,7 +59,7 @@ func ParseKnock(b []byte) (k Knock, ok bool) {
 func (k Knock) Deliver(key Key) {
 	conn, err := DialOwner(k.Local, key)
 	if err != nil {
-		return // the request is repeated
+		return // The peer repeats its request.
 	}
 	defer conn.Close()
 	if conn.SameUser() {
@@ -116,7 +116,7 @@ func (s *Share) destination() sys.Destination {
 	return sys.Destination{Addr: s.local, Ifindex: s.ifindex}
 }
 
-// TellDoors knocks at every door, if the socket is its address's only one.
+// TellDoors needs no lock. It knocks at every door, if the socket is its address's only one.
 func (s *Share) TellDoors() {
 	var doors []string
 	members := 0

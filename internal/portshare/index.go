@@ -66,17 +66,17 @@ type locator struct {
 	alarm     sys.FD
 	alarmSet  bool
 
-	members int // when the registry was last read
+	members int // The registry had so many when it was last read.
 
 	// An answer counts even if later probes are on their way, or a member that is slow to
 	// read would never learn from any.
-	sent, answered round // the latest of each
-	excuses        int   // alarms that the latest round has outlasted
-	searchedInVain bool  // nothing has come back since the last search began
+	sent, answered round // These are the latest rounds that were sent and answered.
+	excuses        int   // The latest round has outlasted so many alarms.
+	searchedInVain bool  // Nothing has come back since the last search began.
 
 	searched  time.Time
-	doubted   bool // a search is owed
-	unsettled bool // an install is owed
+	doubted   bool // A search is owed.
+	unsettled bool // An install is owed.
 }
 
 // findPlace publishes a new member's index.
@@ -219,7 +219,7 @@ func (s *Share) TakeProbe(probe []byte) {
 		s.doubted = true
 	} else {
 		r := s.read()
-		if len(s.claims) > 0 { // or the program does not name this member
+		if len(s.claims) > 0 { // The program names only members with claims.
 			s.announce(r)
 		}
 		s.pokeRivals(r)

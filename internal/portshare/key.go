@@ -40,9 +40,9 @@ func AgentKey(id uint32) Key { return agentKey | Key(id>>AgentBits) }
 // Places in a management packet, and the attributes that are steered apart.
 const (
 	attributeAt = ib.BTHSize + 8 + 16
-	senderIDAt  = ib.BTHSize + 8 + 24 // of a resolution's reply, the request ID
+	senderIDAt  = ib.BTHSize + 8 + 24 // A resolution's reply has the request ID here.
 	targetIDAt  = senderIDAt + 4
-	serviceAt   = senderIDAt + 12 // the service ID's low half
+	serviceAt   = senderIDAt + 12 // This is the service ID's low half.
 
 	attributeREQ     = 0x10
 	attributeSIDRReq = 0x17

@@ -10,13 +10,13 @@ import (
 
 // Instructions of classic BPF. A is the accumulator, and K the instruction's constant.
 const (
-	bpfLoadWord  = 0x20 // A = the big-endian word at K
+	bpfLoadWord  = 0x20 // It loads A with the big-endian word at K.
 	bpfLoadHalf  = 0x28
-	bpfLoadSize  = 0x80 // A = the packet's size
+	bpfLoadSize  = 0x80 // It loads A with the packet's size.
 	bpfOr        = 0x44
 	bpfAnd       = 0x54
-	bpfShift     = 0x74 // A >>= K
-	bpfJump      = 0x05 // skip K instructions
+	bpfShift     = 0x74 // It shifts A right by K.
+	bpfJump      = 0x05 // It skips K instructions.
 	bpfIfEqual   = 0x15
 	bpfIfAtLeast = 0x35
 	bpfReturn    = 0x06
@@ -67,7 +67,7 @@ func program(r registry) []sys.Instruction {
 // keyProgram returns for a probe, and otherwise leaves KeyOf the packet in A.
 func keyProgram() []sys.Instruction {
 	type code = []sys.Instruction
-	done := bpf(bpfJump, 0) // aimed at the end below
+	done := bpf(bpfJump, 0) // The loop below aims it at the end.
 	service := code{bpf(bpfLoadWord, serviceAt), bpf(bpfAnd, 0xffffff), bpf(bpfOr, uint32(serviceKey)), done}
 	agent := func(at uint32) code {
 		return code{bpf(bpfLoadWord, at), bpf(bpfShift, AgentBits), bpf(bpfOr, uint32(agentKey)), done}

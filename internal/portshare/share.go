@@ -52,7 +52,7 @@ type Share struct {
 	locator
 
 	claims map[Key]claim
-	owned  atomic.Pointer[map[Key]claim] // a copy of claims, to read without the lock
+	owned  atomic.Pointer[map[Key]claim] // It is a copy of claims, to read without the lock.
 	mail   mailbox
 }
 
@@ -139,12 +139,14 @@ func (s *Share) Claim(key Key) (err error) {
 		return nil
 	}
 	var c claim
-	if c.key, err = s.listen(s.names.key(key), s.expectMail); errors.Is(err, syscall.EADDRINUSE) {
+	c.key, err = s.listen(s.names.key(key), s.expectMail)
+	if errors.Is(err, syscall.EADDRINUSE) {
 		return fmt.Errorf("another socket on %v has claimed %#x; choose another QP number or port: %w", s.local, uint32(key), err)
 	} else if err != nil {
 		return err
 	}
-	if c.owner, err = s.listen(s.names.owner(key, s.id), sys.FD.Close); err != nil {
+	c.owner, err = s.listen(s.names.owner(key, s.id), sys.FD.Close)
+	if err != nil {
 		s.Side.drop(c.key)
 		return err
 	}
@@ -223,7 +225,8 @@ func (s *Share) install(r registry) error {
 			return fmt.Errorf("the kernel refuses the filter with which processes share %v; raise net.core.optmem_max, or give each its own address: %w", s.local, err)
 		}
 		installed := next
-		if next = program(s.read()); slices.Equal(next, installed) {
+		next = program(s.read())
+		if slices.Equal(next, installed) {
 			return nil
 		}
 	}

@@ -13,6 +13,13 @@ import (
 	"github.com/weft/weft/internal/link"
 )
 
+// The flow: a Write puts its bytes in the peer's inbox at once, and sends a segment that says how
+// many of them have arrived. A segment lands when it is due and the peer is in reach, either inside
+// the call or from a timer. A stream that is then ready joins its set's queue, which Poll serves.
+//
+// The invariants: one lock guards the network and all its streams. Segments land in order, and
+// none is lost. A set's ready is called under that lock, and a stream's handler never is.
+
 // TCP is TCP between addresses in memory. Its fields may change only while no
 // stream is in use.
 type TCP struct {
@@ -28,9 +35,9 @@ type TCP struct {
 	// Reachable may be nil. Recheck must follow each change of its answers.
 	Reachable func(from, to netip.Addr) bool
 
-	mu       sync.Mutex // guards all sets and streams too
+	mu       sync.Mutex // It guards all sets and streams too.
 	ports    map[netip.AddrPort]*stream
-	streams  map[*stream]struct{} // that have a remote address, and may still send
+	streams  map[*stream]struct{} // These have a remote address, and may still send.
 	lastPort map[netip.Addr]uint16
 }
 
@@ -39,7 +46,8 @@ func (n *TCP) Open(ready func()) (link.Streams, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.ports == nil {
-		n.ports, n.streams, n.lastPort = map[netip.AddrPort]*stream{}, map[*stream]struct{}{}, map[netip.Addr]uint16{}
+		n.ports, n.lastPort = map[netip.AddrPort]*stream{}, map[netip.Addr]uint16{}
+		n.streams = map[*stream]struct{}{}
 	}
 	return &streamSet{net: n, ready: ready, watched: true}, nil
 }
@@ -81,7 +89,7 @@ type streamSet struct {
 	net     *TCP
 	ready   func()
 	watched bool
-	queue   []*stream // that were ready when they joined it
+	queue   []*stream // These were ready when they joined it.
 }
 
 func (t *streamSet) Bind(local netip.AddrPort) (link.Stream, error) {

@@ -14,7 +14,7 @@ import (
 // segment is on its way to a stream's peer. Its bytes are in the peer's inbox already.
 type segment struct {
 	kind segmentKind
-	end  uint64 // of data, in the stream
+	end  uint64 // A payload ends at this offset in the stream.
 	due  clock.Instant
 }
 
@@ -31,13 +31,13 @@ const (
 // outbound is the way from a stream to its peer.
 type outbound struct {
 	flight  []segment
-	timer   clock.Timer // for the first of them
-	silence clock.Timer // runs while the peer is out of reach
-	gone    bool        // and the peer was not told
+	timer   clock.Timer // It fires when the first of flight is due.
+	silence clock.Timer // It runs while the peer is out of reach.
+	gone    bool        // The stream has failed, and the peer was not told.
 
-	faults *faults.Spec
-	random *rand.Rand
-	doomed bool // a bit is yet to flip
+	faults   *faults.Spec
+	random   *rand.Rand
+	owesFlip bool // A bit is yet to flip.
 }
 
 var noFaults faults.Spec
@@ -50,7 +50,8 @@ func (s *stream) currentFaults() *faults.Spec {
 	if f := s.net.Faults.Load(); f != s.faults {
 		flow := fnv.New64a()
 		flow.Write([]byte(s.local.String() + s.remote.String()))
-		s.faults, s.random, s.doomed = f, rand.New(rand.NewPCG(f.Seed, flow.Sum64())), false
+		s.faults, s.random = f, rand.New(rand.NewPCG(f.Seed, flow.Sum64()))
+		s.owesFlip = false
 	}
 	return s.faults
 }
@@ -66,19 +67,19 @@ func (s *stream) harm(n int, whole bool) {
 		if s.random.Float64() < f.Loss {
 			to.cuts = append(to.cuts, start+uint64(at+1+s.random.IntN(min(s.net.MSS, n-at))))
 		}
-		s.doomed = s.doomed || start > 0 && s.random.Float64() < f.Corrupt
+		s.owesFlip = s.owesFlip || start > 0 && s.random.Float64() < f.Corrupt
 	}
-	if s.doomed && whole {
-		s.doomed = false
+	if s.owesFlip && whole {
+		s.owesFlip = false
 		to.inbox[len(to.inbox)-1] ^= 1 << s.random.IntN(8)
 	}
 }
 
 func (s *stream) send(k segment) {
-	if f := s.currentFaults(); f.Jitter > 0 {
-		k.due = s.net.Clock.Now() + f.Delay + time.Duration(s.random.Int64N(int64(f.Jitter)))
-	} else if f.Delay > 0 {
-		k.due = s.net.Clock.Now() + f.Delay
+	f := s.currentFaults()
+	k.due = s.net.Clock.Now() + f.Delay
+	if f.Jitter > 0 {
+		k.due += time.Duration(s.random.Int64N(int64(f.Jitter)))
 	}
 	s.flight, s.net.streams[s] = append(s.flight, k), struct{}{}
 	s.deliver()
@@ -181,7 +182,8 @@ func (s *stream) fail(err error) {
 // vanish fails the stream, and leaves its peer to find that out.
 func (s *stream) vanish(err error) {
 	s.gone = true
-	if s.fail(err); s.peer != nil {
+	s.fail(err)
+	if s.peer != nil {
 		s.peer.deliver()
 	}
 }

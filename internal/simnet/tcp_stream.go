@@ -14,26 +14,26 @@ type stream struct {
 	net           *TCP
 	set           *streamSet
 	local, remote netip.AddrPort
-	peer          *stream // once the listener has it
+	peer          *stream // It is nil until the listener has the connection.
 
 	interest link.Interest
 	handle   func()
 	queued   bool
-	patience time.Duration // beyond the network's timeout
+	patience time.Duration // It counts where it is longer than the network's timeout.
 
 	listening bool
 	backlog   []*stream
 
 	connected bool
-	shut      bool // this end has ended its half
-	ended     bool // the peer has
+	shut      bool // This end has ended its half.
+	ended     bool // The peer has ended its half.
 	closed    bool
 	err       error
 
 	// What the peer has written. The three counts are from the start of the stream.
-	inbox                  []byte // ends at written
+	inbox                  []byte // It ends at written.
 	read, arrived, written uint64
-	cuts                   []uint64 // at which a Read stops
+	cuts                   []uint64 // A Read stops at each of these.
 
 	outbound
 }
@@ -53,10 +53,13 @@ func (s *stream) room() int {
 
 // announce follows whatever may have made the stream ready.
 func (s *stream) announce() {
-	if t := s.set; !s.queued && s.isReady() {
-		if s.queued, t.queue = true, append(t.queue, s); t.watched {
-			t.ready()
-		}
+	if s.queued || !s.isReady() {
+		return
+	}
+	s.queued = true
+	s.set.queue = append(s.set.queue, s)
+	if s.set.watched {
+		s.set.ready()
 	}
 }
 
@@ -124,7 +127,8 @@ func (s *stream) Read(b []byte) (int, error) {
 	}
 	rest := s.inbox[len(s.inbox)-int(s.written-s.read):][:end-s.read]
 	n := copy(b, rest)
-	if s.read += uint64(n); len(s.cuts) > 0 && s.read == s.cuts[0] {
+	s.read += uint64(n)
+	if len(s.cuts) > 0 && s.read == s.cuts[0] {
 		s.cuts = s.cuts[1:]
 	}
 	s.peer.announce()
@@ -197,7 +201,8 @@ func (s *stream) Close() {
 }
 
 func (s *stream) close(abort bool) {
-	s.closed, s.interest, s.handle, s.backlog = true, 0, nil, nil
+	s.closed, s.backlog = true, nil
+	s.interest, s.handle = 0, nil
 	switch {
 	case s.err != nil || !s.remote.IsValid():
 	case abort:

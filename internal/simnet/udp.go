@@ -13,18 +13,18 @@ import (
 )
 
 // Packets returns the host's UDP, with the network's faults.
-func (h *Host) Packets() link.Network { return faults.Packets(udp{h}, &h.net.faults, h.net.clock) }
+func (h *Host) Packets() link.Network {
+	return faults.Packets(link.NetworkFunc(h.open), &h.net.faults, h.net.clock)
+}
 
-type udp struct{ *Host }
-
-// Open gives each address one socket, since a host runs one process.
-func (h udp) Open(local link.Address, ready func()) (link.Socket, error) {
+// open gives each address one socket, since a host runs one process.
+func (h *Host) open(local link.Address, ready func()) (link.Socket, error) {
 	h.net.mu.Lock()
 	defer h.net.mu.Unlock()
 	if h.net.sockets[local] != nil {
 		return nil, fmt.Errorf("%v has a socket already: %w", netip.AddrFrom16(local).Unmap(), syscall.EADDRINUSE)
 	}
-	s := &socket{net: h.net, host: h.Host, local: local, ready: ready, groups: map[link.Address]bool{}}
+	s := &socket{net: h.net, host: h, local: local, ready: ready, groups: map[link.Address]bool{}}
 	h.net.sockets[local] = s
 	return s, nil
 }

@@ -11,10 +11,12 @@ import (
 // It sends nothing. A kernel that does not tell the MTU, as gVisor, sets no limit.
 func RouteTo(dest netip.Addr) (source netip.Addr, mtu int, err error) {
 	const anyPort = 9
-	family, level, option := unix.AF_INET6, unix.IPPROTO_IPV6, unix.IPV6_MTU
+	family := unix.AF_INET6
+	level, option := unix.IPPROTO_IPV6, unix.IPV6_MTU
 	var to unix.Sockaddr
 	if dest.Is4() {
-		family, level, option = unix.AF_INET, unix.IPPROTO_IP, unix.IP_MTU
+		family = unix.AF_INET
+		level, option = unix.IPPROTO_IP, unix.IP_MTU
 		to = &unix.SockaddrInet4{Port: anyPort, Addr: dest.As4()}
 	} else {
 		to6 := &unix.SockaddrInet6{Port: anyPort, Addr: dest.As16()}

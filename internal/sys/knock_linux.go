@@ -21,7 +21,7 @@ func Knock(ctx context.Context, from netip.Addr, to netip.AddrPort, build func(p
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
 			for _, o := range options {
-				unix.SetsockoptInt(int(fd), o.level, o.name, o.value) // without them no error comes
+				unix.SetsockoptInt(int(fd), o.level, o.name, o.value) // Without them no error comes.
 			}
 		})
 	}}

@@ -12,9 +12,9 @@ import (
 const (
 	diagRequestSize = 24
 	diagAnswerSize  = 16
-	diagListening   = 1 << 10 // TCP_LISTEN, in a set of states
+	diagListening   = 1 << 10 // This is TCP_LISTEN, in a set of states.
 	diagShowName    = 1
-	diagName        = 0 // the attribute
+	diagName        = 0 // This is the attribute UNIX_DIAG_NAME.
 	diagBuffer      = 32 << 10
 )
 
@@ -39,7 +39,7 @@ func dumpListeners(prefix []byte) (names []string, err error) {
 	}
 	buffer := make([]byte, diagBuffer)
 	for {
-		n, err := unix.Read(fd, buffer) // each read makes the kernel write the next part
+		n, err := unix.Read(fd, buffer) // Each read makes the kernel write the next part.
 		if err != nil {
 			return nil, err
 		}

@@ -37,7 +37,7 @@ type mappingQuery struct {
 
 // queryMappings asks for each mapping of b, which Linux answers from 6.11 on.
 func queryMappings(b []byte, write bool) (answered bool, _ error) {
-	const request, readable, writable = 0xc0686611, 1, 2 // PROCMAP_QUERY
+	const request, readable, writable = 0xc0686611, 1, 2 // The request is PROCMAP_QUERY.
 	maps, err := unix.Open("/proc/thread-self/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false, nil

@@ -39,7 +39,8 @@ func NewFile(label string, size int64, huge bool) (FD, error) {
 	if err != nil {
 		return NoFD, explain("memfd_create", err)
 	}
-	if err = unix.Ftruncate(fd, size); err == nil {
+	err = unix.Ftruncate(fd, size)
+	if err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
 	}
 	if err != nil {

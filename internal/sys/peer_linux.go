@@ -43,7 +43,7 @@ func (fd FD) SameUser() bool {
 		return fd.peerCredIsOurs()
 	}
 	if unixName(unix.Getsockname(int(fd))) != "" {
-		return true // Accept has checked it
+		return true // Accept has checked it.
 	}
 	return ownListeners.include(unixName(unix.Getpeername(int(fd))))
 }
@@ -71,7 +71,7 @@ func (fd FD) introducedAsOurs() bool {
 	}
 	unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PASSCRED, 1)
 	defer unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PASSCRED, 0)
-	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred)) // leaves no room for descriptors
+	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred)) // This leaves no room for descriptors.
 	n, controlLen, _, _, err := unix.Recvmsg(int(fd), make([]byte, 1), control, 0)
 	if err != nil || n != 1 {
 		return false
@@ -150,7 +150,7 @@ func findHolding(socket string) (holding, bool) {
 func runsAsOurUser(process string) bool {
 	status, _ := os.ReadFile(process + "/status")
 	const field = "\nUid:"
-	at := strings.LastIndex(string(status), field) // the process's name comes before it
+	at := strings.LastIndex(string(status), field) // The process's name comes before it.
 	if at < 0 {
 		return false
 	}

@@ -23,7 +23,7 @@ type Poller struct {
 	// These belong to the goroutine that waits.
 	events  [32]unix.EpollEvent
 	ready   int
-	collect func(uintptr) bool // fetch, bound once so that Wait does not allocate
+	collect func(uintptr) bool // It is fetch, bound once so that Wait does not allocate.
 }
 
 // NewPoller makes an empty set.
@@ -32,10 +32,11 @@ func NewPoller() (*Poller, error) {
 	if err != nil {
 		return nil, explain("epoll_create", err)
 	}
-	unix.SetNonblock(fd, true) // makes os.NewFile hand it to the netpoller
+	unix.SetNonblock(fd, true) // This makes os.NewFile hand it to the netpoller.
 	p := &Poller{fd: fd, file: os.NewFile(uintptr(fd), "epoll"), handlers: map[FD]func(){}}
 	p.collect = p.fetch
-	if p.raw, err = p.file.SyscallConn(); err == nil {
+	p.raw, err = p.file.SyscallConn()
+	if err == nil {
 		err = p.file.SetReadDeadline(time.Time{})
 	}
 	if err != nil {

@@ -42,7 +42,7 @@ func DefaultInterface() string {
 // and metric, and the metric's base.
 func bestDefault(table string, name, prefix, metric, base int) string {
 	text, _ := os.ReadFile(table)
-	best, lowest := "", uint64(math.MaxUint32) // the metric of IPv6's rejecting route
+	best, lowest := "", uint64(math.MaxUint32) // This is the metric of IPv6's rejecting route.
 	for line := range strings.Lines(string(text)) {
 		f := strings.Fields(line)
 		if len(f) < 10 || strings.Trim(f[prefix], "0") != "" {

@@ -28,11 +28,12 @@ func BindTCP(local netip.AddrPort, late bool, timeout time.Duration) (*TCP, erro
 		domain = unix.AF_INET6
 	}
 	var err error
-	if t.fd, err = newSocket(domain, unix.SOCK_STREAM|socketFlags, 0); err != nil {
+	t.fd, err = newSocket(domain, unix.SOCK_STREAM|socketFlags, 0)
+	if err != nil {
 		return nil, explain("socket", err)
 	}
 	probeEvery, probes := keepAlive(timeout)
-	err = errors.Join( // accepted sockets inherit these
+	err = errors.Join( // Accepted sockets inherit these.
 		unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
 		unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, probes),
 		unix.SetsockoptInt(t.fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
@@ -46,7 +47,7 @@ func BindTCP(local netip.AddrPort, late bool, timeout time.Duration) (*TCP, erro
 	}
 	if late {
 		unix.SetsockoptInt(t.fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1)
-	} else { // for TCP this admits only the remains of earlier connections, and no second listener
+	} else { // For TCP this admits only the remains of earlier connections, and no second listener.
 		unix.SetsockoptInt(t.fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 	}
 	if err == nil {
@@ -108,7 +109,7 @@ func (t *TCP) FD() FD      { return FD(t.fd) }
 func (t *TCP) CloseWrite() { unix.Shutdown(t.fd, unix.SHUT_WR) }
 
 func (t *TCP) Listen() error {
-	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_SAVE_SYN, 1) // for followTrafficClass
+	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_SAVE_SYN, 1) // The saved SYN serves followTrafficClass.
 	return unix.Listen(t.fd, unix.SOMAXCONN)
 }
 
@@ -142,7 +143,7 @@ func (t *TCP) Accept() (*TCP, error) {
 }
 
 func (t *TCP) Connect(remote netip.AddrPort) error {
-	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_SYNCNT, maxProbes) // the caller says when to give up
+	unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_SYNCNT, maxProbes) // The caller says when to give up.
 	if err := unix.Connect(t.fd, t.sockaddr(remote)); err != unix.EINPROGRESS {
 		return err
 	}

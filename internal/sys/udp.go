@@ -2,11 +2,11 @@ package sys
 
 // Envelope is what the IP and UDP headers say of a datagram, or of a run of them.
 type Envelope struct {
-	Peer         [16]byte // an IPv4 address is mapped into IPv6
+	Peer         [16]byte // An IPv4 address is mapped into IPv6.
 	Port         uint16
 	TrafficClass uint8
 	HopLimit     uint8
-	Segment      int // the size of each datagram but the last; 0 if there is only one
+	Segment      int // Each datagram but the last has this size. It is 0 if there is only one.
 }
 
 // Datagram is what a UDP socket received in one piece.
@@ -17,7 +17,7 @@ type Datagram struct {
 
 // A UDP socket sends with these unless an Envelope differs, which costs time.
 const (
-	DefaultTrafficClass = 2 // best effort, ECN-capable
+	DefaultTrafficClass = 2 // This is best effort, and ECN-capable.
 	DefaultHopLimit     = 64
 )
 
@@ -31,6 +31,6 @@ const (
 // Instruction is one of classic BPF, laid out as struct sock_filter.
 type Instruction struct {
 	Code            uint16
-	IfTrue, IfFalse uint8 // how many instructions a jump skips
+	IfTrue, IfFalse uint8 // A jump skips so many instructions.
 	K               uint32
 }

@@ -16,14 +16,14 @@ type UDP struct {
 	*family
 	ifindex int
 
-	mu sync.RWMutex // read-held over each call, so that none meets a reused descriptor
+	mu sync.RWMutex // It is read-held over each call, so that none meets a reused descriptor.
 	fd FD
 }
 
 // family holds what differs between IPv4 and IPv6.
 type family struct {
 	domain, level          int
-	trafficClass, hopLimit int // as types of control message
+	trafficClass, hopLimit int // These are types of control message.
 	sending, receiving     []option
 }
 
@@ -70,7 +70,8 @@ func openUDP(local netip.AddrPort, ifindex int, prepare func(*UDP) error) (*UDP,
 		return nil, explain("socket", err)
 	}
 	u.fd = FD(fd)
-	if err = prepare(u); err == nil {
+	err = prepare(u)
+	if err == nil {
 		err = unix.Bind(fd, name)
 	}
 	if err != nil {
@@ -120,7 +121,7 @@ func JoinUDP(group netip.AddrPort, ifindex int) (*UDP, error) {
 			return unix.SetsockoptIPMreqn(int(u.fd), unix.SOL_IP, unix.IP_ADD_MEMBERSHIP,
 				&unix.IPMreqn{Multiaddr: group.Addr().As4(), Ifindex: int32(ifindex)})
 		}
-		u.set(option{unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, ifindex}) // needs privilege before Linux 5.7
+		u.set(option{unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, ifindex}) // This needs privilege before Linux 5.7.
 		return unix.SetsockoptIPv6Mreq(int(u.fd), unix.SOL_IPV6, unix.IPV6_JOIN_GROUP,
 			&unix.IPv6Mreq{Multiaddr: group.Addr().As16(), Interface: uint32(ifindex)})
 	})
@@ -134,7 +135,7 @@ func (u *UDP) multicastFrom(local netip.Addr) error {
 }
 
 func (u *UDP) prepareToReceive() error {
-	u.set(option{unix.SOL_UDP, unix.UDP_GRO, 1}) // without it, datagrams come one by one
+	u.set(option{unix.SOL_UDP, unix.UDP_GRO, 1}) // Without it, datagrams come one by one.
 	u.set(option{unix.SOL_SOCKET, unix.SO_RCVBUF, udpBuffer})
 	return u.set(u.receiving...)
 }

@@ -23,7 +23,7 @@ type inboxSlot struct {
 
 // NewInbox makes an Inbox.
 func NewInbox() *Inbox {
-	const stride = MaxDatagram + 256 // keeps the first lines of the buffers in different cache sets
+	const stride = MaxDatagram + 256 // This keeps the first lines of the buffers in different cache sets.
 	in, memory := new(Inbox), make([]byte, InboxSize*stride)
 	for i := range in.slots {
 		s := &in.slots[i]
@@ -61,7 +61,8 @@ func (u *UDP) Receive(in *Inbox, most int) []Datagram {
 		return nil
 	}
 	for i := range int(n) {
-		s, m, d := &in.slots[i], &in.messages[i], &in.datagrams[i]
+		s, m := &in.slots[i], &in.messages[i]
+		d := &in.datagrams[i]
 		d.Data = s.buffer[:m.size]
 		u.readEnvelope(&d.Envelope, &s.from, s.extra[:uintptr(m.Controllen)/unsafe.Sizeof(control{})])
 		in.reset(i)
@@ -80,7 +81,7 @@ func (u *UDP) readEnvelope(e *Envelope, from *sockaddr, extra []control) {
 	for i := range extra {
 		c := &extra[i]
 		value := binary.NativeEndian.Uint32(c.value[:])
-		if c.Len == unix.SizeofCmsghdr+1 { // IP_TOS alone is a byte
+		if c.Len == unix.SizeofCmsghdr+1 { // IP_TOS alone is a byte.
 			value = uint32(c.value[0])
 		}
 		switch {

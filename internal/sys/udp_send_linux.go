@@ -38,7 +38,7 @@ func (u *UDP) address(a *sockaddr, e *Envelope) uint32 {
 		a.v4().Addr = [4]byte(e.Peer[12:])
 		return unix.SizeofSockaddrInet4
 	}
-	a.Addr, a.Scope_id = e.Peer, uint32(u.ifindex) // ignored unless the address needs a scope
+	a.Addr, a.Scope_id = e.Peer, uint32(u.ifindex) // The scope is ignored unless the address needs one.
 	return unix.SizeofSockaddrInet6
 }
 
@@ -83,7 +83,7 @@ func (u *UDP) Send(e *Envelope, data []byte) error {
 	)
 	toSize, extraSize := u.address(&to, e), u.describe(&extra, e, e.Segment)
 	u.mu.RLock()
-	if extraSize == 0 { // sendto has less to copy in than sendmsg
+	if extraSize == 0 { // There is less for sendto to copy in than for sendmsg.
 		_, _, errno = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(u.fd), uintptr(unsafe.Pointer(unsafe.SliceData(data))),
 			uintptr(len(data)), 0, uintptr(unsafe.Pointer(&to)), uintptr(toSize))
 	} else {
@@ -131,7 +131,7 @@ func (u *UDP) SendEach(e *Envelope, data []byte) (int, error) {
 
 // HalfFull reports whether packets that have not left yet take half the send buffer.
 func (u *UDP) HalfFull() bool {
-	fds := [1]unix.PollFd{{Events: unix.POLLOUT}} // which the kernel gives below half
+	fds := [1]unix.PollFd{{Events: unix.POLLOUT}} // The kernel gives POLLOUT while the buffer is less than half full.
 	var now unix.Timespec
 	u.mu.RLock()
 	defer u.mu.RUnlock()

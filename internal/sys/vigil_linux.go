@@ -38,7 +38,7 @@ func (l *Life) Keep() (stop func()) {
 		*list = robustList{first: entry, offset: uintptr(unsafe.Pointer(l)) - entry, entry: head}
 
 		const headSize = unsafe.Offsetof(list.entry)
-		var former, formerSize uintptr // the C library's
+		var former, formerSize uintptr // The former list is the C library's.
 		unix.RawSyscall(unix.SYS_GET_ROBUST_LIST, 0, uintptr(unsafe.Pointer(&former)), uintptr(unsafe.Pointer(&formerSize)))
 		l.word.Store(uint32(unix.Gettid()))
 		unix.RawSyscall(unix.SYS_SET_ROBUST_LIST, head, headSize, 0)

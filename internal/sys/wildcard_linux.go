@@ -14,7 +14,7 @@ type WildcardUDP struct{ *UDP }
 // Destination is the address that something came to.
 type Destination struct {
 	Addr    netip.Addr
-	Ifindex int // its scope, if it is link-local
+	Ifindex int // It is the scope of a link-local address.
 }
 
 // ShareWildcardUDP is ShareUDP for 0.0.0.0 or ::.
@@ -36,7 +36,7 @@ func ShareWildcardUDP(local netip.AddrPort) (WildcardUDP, error) {
 
 // Scatter gives each datagram to a random one of the first sockets that share the port.
 func (w WildcardUDP) Scatter(sockets int) error {
-	const random = 0xfffff000 + 56 // SKF_AD_OFF + SKF_AD_RANDOM
+	const random = 0xfffff000 + 56 // This is SKF_AD_OFF + SKF_AD_RANDOM.
 	return w.Steer([]Instruction{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: random},
 		{Code: unix.BPF_ALU | unix.BPF_MOD | unix.BPF_K, K: uint32(max(sockets, 1))},

@@ -14,10 +14,8 @@ import (
 // ends. build is given the source port. The socket is the call's own, since such an error would
 // fail the next send of one that serves other peers.
 func Knock(ctx context.Context, from netip.Addr, to netip.AddrPort, build func(port uint16) []byte) bool {
-	options := append([]option{{unix.SOL_IPV6, unix.IPV6_RECVERR, 1}}, ipv6.sending...)
-	if from.Is4() {
-		options = append([]option{{unix.SOL_IP, unix.IP_RECVERR, 1}}, ipv4.sending...)
-	}
+	family := familyOf(from)
+	options := append([]option{{family.level, family.receiveErrors, 1}}, family.sending...)
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
 			for _, o := range options {

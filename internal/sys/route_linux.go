@@ -3,6 +3,8 @@ package sys
 import (
 	"errors"
 	"math"
+	"net"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -53,4 +55,37 @@ func bestDefault(table string, name, prefix, metric, base int) string {
 		}
 	}
 	return best
+}
+
+// RouteTo asks the kernel for the source address and the MTU of its route to dest.
+// It sends nothing. A kernel that does not tell the MTU, as gVisor, sets no limit.
+func RouteTo(dest netip.Addr) (source netip.Addr, mtu int, err error) {
+	const anyPort = 9
+	var ifindex int
+	if zone := dest.Zone(); zone != "" {
+		in, err := net.InterfaceByName(zone)
+		if err != nil {
+			return source, 0, err
+		}
+		ifindex = in.Index
+	}
+	family := familyOf(dest)
+	fd, err := unix.Socket(family.domain, unix.SOCK_DGRAM|socketFlags, 0)
+	if err != nil {
+		return source, 0, explain("socket", err)
+	}
+	defer unix.Close(fd)
+	if err := unix.Connect(fd, toSockaddr(netip.AddrPortFrom(dest, anyPort), ifindex)); err != nil {
+		return source, 0, err
+	}
+	name, err := unix.Getsockname(fd)
+	if err != nil {
+		return source, 0, err
+	}
+	source = addrPort(name, nil).Addr()
+	mtu, err = unix.GetsockoptInt(fd, family.level, family.pathMTU)
+	if err == unix.ENOPROTOOPT {
+		return source, MaxDatagram, nil
+	}
+	return source, mtu, err
 }

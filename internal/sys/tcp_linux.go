@@ -23,15 +23,11 @@ type TCP struct {
 // connections fail once the peer's host has been silent for the timeout. For busy ones the
 // owner must ask Silence: TCP_USER_TIMEOUT would also end those whose peer only does not read.
 func BindTCP(local netip.AddrPort, late bool, timeout time.Duration) (*TCP, error) {
-	t, domain := &TCP{zone: local.Addr().Zone(), ipv6: local.Addr().Is6()}, unix.AF_INET
-	if t.ipv6 {
-		domain = unix.AF_INET6
-	}
-	var err error
-	t.fd, err = newSocket(domain, unix.SOCK_STREAM|socketFlags, 0)
+	fd, err := newSocket(familyOf(local.Addr()).domain, unix.SOCK_STREAM|socketFlags, 0)
 	if err != nil {
 		return nil, explain("socket", err)
 	}
+	t := &TCP{fd: fd, zone: local.Addr().Zone(), ipv6: local.Addr().Is6()}
 	probeEvery, probes := keepAlive(timeout)
 	err = errors.Join( // Accepted sockets inherit these.
 		unix.SetsockoptInt(t.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
@@ -85,14 +81,11 @@ func (t *TCP) KeepAlive(timeout time.Duration) {
 }
 
 func (t *TCP) sockaddr(a netip.AddrPort) unix.Sockaddr {
-	if a.Addr().Is4() {
-		return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
-	}
 	zone, _ := strconv.Atoi(t.zone)
 	if in, err := net.InterfaceByName(t.zone); err == nil {
 		zone = in.Index
 	}
-	return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port()), ZoneId: uint32(zone)}
+	return toSockaddr(a, zone)
 }
 
 func addrPort(a unix.Sockaddr, _ error) netip.AddrPort {

@@ -1,5 +1,7 @@
 package sys
 
+import "net/netip"
+
 // Envelope is what the IP and UDP headers say of a datagram, or of a run of them.
 type Envelope struct {
 	Peer         [16]byte // An IPv4 address is mapped into IPv6.
@@ -33,4 +35,10 @@ type Instruction struct {
 	Code            uint16
 	IfTrue, IfFalse uint8 // A jump skips so many instructions.
 	K               uint32
+}
+
+// Destination is the address that something came to.
+type Destination struct {
+	Addr    netip.Addr
+	Ifindex int // It is the scope of a link-local address.
 }

@@ -24,6 +24,7 @@ type UDP struct {
 type family struct {
 	domain, level          int
 	trafficClass, hopLimit int // These are types of control message.
+	pathMTU, receiveErrors int // These are names of options.
 	sending, receiving     []option
 }
 
@@ -32,6 +33,7 @@ type option struct{ level, name, value int }
 var (
 	ipv4 = family{
 		domain: unix.AF_INET, level: unix.SOL_IP, trafficClass: unix.IP_TOS, hopLimit: unix.IP_TTL,
+		pathMTU: unix.IP_MTU, receiveErrors: unix.IP_RECVERR,
 		sending: []option{
 			// With this, an unconnected socket's IP identification is known: the invariant CRC covers it.
 			{unix.SOL_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO},
@@ -43,6 +45,7 @@ var (
 	}
 	ipv6 = family{
 		domain: unix.AF_INET6, level: unix.SOL_IPV6, trafficClass: unix.IPV6_TCLASS, hopLimit: unix.IPV6_HOPLIMIT,
+		pathMTU: unix.IPV6_MTU, receiveErrors: unix.IPV6_RECVERR,
 		sending: []option{
 			{unix.SOL_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_DO},
 			{unix.SOL_IPV6, unix.IPV6_TCLASS, DefaultTrafficClass},
@@ -58,13 +61,24 @@ var (
 	}
 )
 
+func familyOf(a netip.Addr) *family {
+	if a.Is4() {
+		return &ipv4
+	}
+	return &ipv6
+}
+
+// toSockaddr takes the scope of an IPv6 address from ifindex, and not from its zone.
+func toSockaddr(a netip.AddrPort, ifindex int) unix.Sockaddr {
+	if a.Addr().Is4() {
+		return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
+	}
+	return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port()), ZoneId: uint32(ifindex)}
+}
+
 // openUDP binds a socket, after prepare has set what must be set before.
 func openUDP(local netip.AddrPort, ifindex int, prepare func(*UDP) error) (*UDP, error) {
-	u := &UDP{family: &ipv6, ifindex: ifindex}
-	var name unix.Sockaddr = &unix.SockaddrInet6{Addr: local.Addr().As16(), Port: int(local.Port()), ZoneId: uint32(ifindex)}
-	if local.Addr().Is4() {
-		u.family, name = &ipv4, &unix.SockaddrInet4{Addr: local.Addr().As4(), Port: int(local.Port())}
-	}
+	u := &UDP{family: familyOf(local.Addr()), ifindex: ifindex}
 	fd, err := newSocket(u.domain, unix.SOCK_DGRAM|socketFlags, 0)
 	if err != nil {
 		return nil, explain("socket", err)
@@ -72,7 +86,7 @@ func openUDP(local netip.AddrPort, ifindex int, prepare func(*UDP) error) (*UDP,
 	u.fd = FD(fd)
 	err = prepare(u)
 	if err == nil {
-		err = unix.Bind(fd, name)
+		err = unix.Bind(fd, toSockaddr(local, ifindex))
 	}
 	if err != nil {
 		u.Close()

@@ -3,6 +3,7 @@
 package sys
 
 import (
+	"context"
 	"errors"
 	"net/netip"
 	"time"
@@ -11,8 +12,9 @@ import (
 // Each name below is described in its Linux file.
 
 type (
-	UDP   struct{}
-	Inbox struct{}
+	UDP         struct{}
+	Inbox       struct{}
+	WildcardUDP struct{ *UDP }
 )
 
 func ShareUDP(netip.AddrPort, int) (*UDP, error) { return nil, errors.ErrUnsupported }
@@ -42,3 +44,17 @@ func (FD) SetAlarm(time.Duration)          {}
 func (FD) PeekMessage([]byte) int          { return 0 }
 
 func ListenersQuickly(string) []string { return nil }
+
+func ShareWildcardUDP(netip.AddrPort) (WildcardUDP, error) {
+	return WildcardUDP{}, errors.ErrUnsupported
+}
+
+func (WildcardUDP) Scatter(int) error                                  { return errors.ErrUnsupported }
+func (WildcardUDP) Take([]byte) (d Datagram, to Destination, ok bool)  { return d, to, false }
+func (WildcardUDP) SendFrom(Destination, netip.AddrPort, []byte) error { return errors.ErrUnsupported }
+
+func (*TCP) Destination() Destination { return Destination{} }
+
+func Knock(context.Context, netip.Addr, netip.AddrPort, func(uint16) []byte) bool { return false }
+func RouteTo(netip.Addr) (netip.Addr, int, error)                                 { return netip.Addr{}, 0, errors.ErrUnsupported }
+func InterfaceAddresses() (map[int][]netip.Addr, error)                           { return nil, errors.ErrUnsupported }

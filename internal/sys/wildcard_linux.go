@@ -11,12 +11,6 @@ import (
 // on a single address takes. Its owner makes one call at a time.
 type WildcardUDP struct{ *UDP }
 
-// Destination is the address that something came to.
-type Destination struct {
-	Addr    netip.Addr
-	Ifindex int // It is the scope of a link-local address.
-}
-
 // ShareWildcardUDP is ShareUDP for 0.0.0.0 or ::.
 func ShareWildcardUDP(local netip.AddrPort) (WildcardUDP, error) {
 	u, err := openUDP(local, 0, func(u *UDP) error {
@@ -69,7 +63,7 @@ func (w WildcardUDP) Take(buf []byte) (d Datagram, to Destination, ok bool) {
 func (w WildcardUDP) SendFrom(from Destination, to netip.AddrPort, data []byte) error {
 	if w.family == &ipv4 {
 		source := unix.PktInfo4(&unix.Inet4Pktinfo{Spec_dst: from.Addr.As4()})
-		return unix.Sendmsg(int(w.fd), data, source, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}, 0)
+		return unix.Sendmsg(int(w.fd), data, source, toSockaddr(to, 0), 0)
 	}
 	info := unix.Inet6Pktinfo{Addr: from.Addr.As16()}
 	if from.Addr.IsLinkLocalUnicast() || to.Addr().IsLinkLocalUnicast() {

@@ -31,7 +31,8 @@ func (d *device) routeToC(r provider.Route, datagrams bool) (ibv.AHAttr, *port, 
 	case p.grhRequired && !hasGID:
 		err = provider.Invalidf("port %d of %s needs the destination's GID as well as its LID", r.Port, d.name)
 	}
-	if p.ethernet || p.grhRequired || hasGID && (datagrams || !sameSubnet) {
+	wantsGRH := hasGID && (datagrams || !sameSubnet)
+	if p.ethernet || p.grhRequired || wantsGRH {
 		attr.IsGlobal = 1
 	}
 	return attr, p, err

@@ -6,7 +6,6 @@ import (
 
 	"github.com/weft/weft/internal/hw/ibv"
 	"github.com/weft/weft/internal/provider"
-	"github.com/weft/weft/internal/shared"
 )
 
 // But for collect and the reservations, these need the CQ's lock.
@@ -47,8 +46,9 @@ func (c *cq) takeAll(n int32) {
 		c.fail(provider.Errorf(provider.ErrOverrun, "ibv_poll_cq failed, most likely because the CQ overran: poll more often, or create it larger"))
 	}
 	for i := 0; i < int(n); i++ {
-		if c.stamps == nil && c.err == nil && int(n)-i <= c.size-c.held() {
-			if i += c.takeRun(c.raw[i:n]); i == int(n) {
+		if c.mayTakeRun(int(n) - i) {
+			i += c.takeRun(c.raw[i:n])
+			if i == int(n) {
 				break
 			}
 		}
@@ -57,36 +57,8 @@ func (c *cq) takeAll(n int32) {
 	c.waiters.Wake()
 }
 
-// takeRun is take for the commonest completions, up to the first other one: successful
-// receives, and plain sends of one QP. They must all fit.
-func (c *cq) takeRun(raws []ibv.WC) (n int) {
-	ring, tail, q := c.ring, c.tail, c.last
-	var next, end uint32
-	if q != nil && q.sendCQ == c && !q.send.unordered {
-		next, end = q.send.head.Load(), q.send.tail.Load()
-	}
-	start := next
-	for ; n < len(raws) && raws[n].Status == 0; n, tail = n+1, tail+1 {
-		raw, wc := &raws[n], &ring[int(tail)&(len(ring)-1)]
-		if raw.Op&uint32(provider.OpRecv) != 0 {
-			c.takeReceive(wc, raw, 0)
-			continue
-		}
-		if uint32(raw.ID)-next >= end-next || raw.ID>>32<<32 != q.send.tag || raw.QPN != uint32(q.number) {
-			break
-		}
-		w := q.send.at(uint32(raw.ID))
-		if w.Flags&(hidden|disowned) != 0 || wc.Cause != nil {
-			break
-		}
-		wc.ID, wc.Timestamp, wc.Length, wc.Imm, wc.QPN, wc.SrcQPN, wc.SrcLID = w.ID, 0, uint32(w.Length), 0, q.number, 0, 0
-		wc.Status, wc.Op, wc.Flags, next = provider.StatusSuccess, w.Op, 0, uint32(raw.ID)+1
-	}
-	if c.tail = tail; next != start {
-		shared.StoreRelease(&q.send.head, next)
-	}
-	return n
-}
+// isReceive tells a successful completion's queue by the bit IBV_WC_RECV.
+func isReceive(raw *ibv.WC) bool { return raw.Op&uint32(provider.OpRecv) != 0 }
 
 // take deals with one of the completions that have been fetched.
 func (c *cq) take(i int) {
@@ -97,12 +69,12 @@ func (c *cq) take(i int) {
 	switch raw := &c.raw[i]; {
 	case raw.Status != 0:
 		c.takeFailure(raw)
-	case raw.Op&uint32(provider.OpRecv) != 0:
+	case isReceive(raw):
 		c.takeReceive(c.push(), raw, stamp)
 	default:
 		switch q := c.find(raw); {
 		case q == nil || !q.sends(c, raw.ID):
-		case q.send.unordered:
+		case q.send.overtakesReads:
 			c.completeInTurn(q, uint32(raw.ID))
 		default:
 			c.completeSend(q, uint32(raw.ID), provider.StatusSuccess, 0, stamp)
@@ -111,18 +83,20 @@ func (c *cq) take(i int) {
 }
 
 func (c *cq) takeReceive(wc *provider.WC, raw *ibv.WC, stamp time.Duration) {
-	wc.ID, wc.Timestamp, wc.Length, wc.Imm = raw.ID, stamp, raw.Length, 0
-	wc.QPN, wc.SrcQPN, wc.SrcLID = provider.QPN(raw.QPN), provider.QPN(raw.SrcQPN), provider.LID(raw.SrcLID)
-	wc.Status, wc.Op, wc.Flags = provider.StatusSuccess, provider.Opcode(raw.Op), provider.WCFlags(raw.Flags)&(provider.WCHasGRH|provider.WCHasImm)
+	wc.ID, wc.Op = raw.ID, provider.Opcode(raw.Op)
+	wc.Length, wc.QPN = raw.Length, provider.QPN(raw.QPN)
+	wc.Status, wc.Flags = provider.StatusSuccess, provider.WCFlags(raw.Flags)&(provider.WCHasGRH|provider.WCHasImm)
+	wc.Timestamp, wc.Imm = stamp, 0
+	wc.SrcQPN, wc.SrcLID = provider.QPN(raw.SrcQPN), provider.LID(raw.SrcLID)
 	if wc.Flags&provider.WCHasGRH != 0 {
-		if q := c.find(raw); q != nil && q.typ != provider.UD { // rxe claims a header that is not there
+		if q := c.find(raw); q != nil && q.typ != provider.UD { // The driver rxe claims a header that is not there.
 			wc.Flags &^= provider.WCHasGRH
 		}
 	}
 	if wc.Flags&provider.WCHasImm != 0 {
 		wc.Imm = binary.BigEndian.Uint32(raw.Imm[:])
 	}
-	if wc.Cause != nil { // seldom, and a pointer's store has a barrier
+	if wc.Cause != nil { // A pointer's store has a barrier, and is seldom needed.
 		wc.Cause = nil
 	}
 }
@@ -137,7 +111,7 @@ func (c *cq) find(raw *ibv.WC) *qp {
 // sends reports whether an ID is that of one of the QP's outstanding sends.
 func (q *qp) sends(c *cq, id uint64) bool {
 	head := q.send.head.Load()
-	return id>>32<<32 == q.send.tag && uint32(id)-head < q.send.tail.Load()-head && q.sendCQ == c
+	return tagOf(id) == q.send.tag && uint32(id)-head < q.send.tail.Load()-head && q.sendCQ == c
 }
 
 func (c *cq) takeFailure(raw *ibv.WC) {
@@ -149,11 +123,11 @@ func (c *cq) takeFailure(raw *ibv.WC) {
 		if q.typ == provider.RC {
 			q.markFailed(*cause(status, raw.VendorErr))
 		}
-		if q.send.unordered {
+		if q.send.overtakesReads {
 			c.flushBefore(q, uint32(raw.ID))
 		}
 		c.completeSend(q, uint32(raw.ID), status, raw.VendorErr, 0)
-	case raw.ID>>32<<32 != q.send.tag:
+	case tagOf(raw.ID) != q.send.tag:
 		if q.typ == provider.RC || status == provider.StatusFlushed {
 			q.markFailed(*cause(status, raw.VendorErr))
 		}
@@ -164,7 +138,7 @@ func (c *cq) takeFailure(raw *ibv.WC) {
 
 // completeSend ends the request at a position, and those before it.
 func (c *cq) completeSend(q *qp, position uint32, status provider.Status, vendorErr uint32, stamp time.Duration) {
-	if status != provider.StatusSuccess { // and so not all before it need have succeeded
+	if status != provider.StatusSuccess { // Then not all before it need have succeeded.
 		c.retire(q, position)
 	}
 	w := q.send.at(position)
@@ -172,7 +146,8 @@ func (c *cq) completeSend(q *qp, position uint32, status provider.Status, vendor
 	if status != provider.StatusSuccess {
 		wc.Cause = q.causeOf(status, vendorErr)
 	}
-	if q.unreserve(w); w.Call != nil {
+	q.unreserve(w)
+	if w.Call != nil {
 		w.Call.Finish(wc)
 	} else if w.Flags&disowned == 0 && (w.Flags&hidden == 0 || status != provider.StatusSuccess) {
 		*c.push() = wc
@@ -184,7 +159,8 @@ func (c *cq) completeSend(q *qp, position uint32, status provider.Status, vendor
 func (c *cq) retire(q *qp, before uint32) {
 	for position := q.send.head.Load(); position != before; position++ {
 		w := q.send.at(position)
-		if q.unreserve(w); w.Call != nil {
+		q.unreserve(w)
+		if w.Call != nil {
 			w.Call.Finish(provider.WC{ID: w.ID, Op: w.Op, QPN: q.number, Status: provider.StatusFlushed, Cause: q.causeOf(provider.StatusFlushed, 0)})
 		}
 	}

@@ -23,6 +23,7 @@ type verbsContext struct {
 	extension ibv.Extension
 	attr      ibv.DeviceAttrEx
 	iwarp     bool
+	quirks    quirks
 	abilities abilities
 
 	refreshing sync.Mutex
@@ -50,6 +51,7 @@ func openContext(name string, handle ibv.Ptr, thorough bool) (*verbsContext, err
 	}
 	err := c.queryDevice()
 	if err == nil {
+		c.quirks = drivers[vendorID(c.attr.Attr.Vendor)]
 		c.keepPollsOutOfRegions()
 		c.abilities = c.findAbilities(thorough)
 		err = c.refresh()
@@ -63,11 +65,10 @@ func openContext(name string, handle ibv.Ptr, thorough bool) (*verbsContext, err
 
 func (c *verbsContext) close() { ibv.CloseDevice.Do(c.ptr) }
 
-// keepPollsOutOfRegions stops mlx5 from delivering a short message inside its completion.
-// The poll would then copy it with the CPU, even into a region that has been closed since.
+// keepPollsOutOfRegions turns off the quirk scattersInPolls, unless the user has chosen.
 func (c *verbsContext) keepPollsOutOfRegions() {
 	const name = "MLX5_SCATTER_TO_CQE"
-	if c.attr.Attr.Vendor == vendorMellanox && os.Getenv(name) == "" {
+	if c.quirks.scattersInPolls && os.Getenv(name) == "" {
 		os.Setenv(name, "0")
 	}
 }
@@ -148,15 +149,4 @@ func (c *verbsContext) duration(ticks uint64) time.Duration {
 	high, low := bits.Mul64(ticks&c.attr.TimestampMask, uint64(time.Millisecond))
 	nanoseconds, _ := bits.Div64(high%c.attr.ClockKHz, low, c.attr.ClockKHz)
 	return time.Duration(nanoseconds)
-}
-
-// The vendors whose devices need special care.
-const (
-	vendorMellanox = 0x0002c9
-	vendorRxe      = 0xffffff
-	vendorSiw      = 0x626d74
-)
-
-func (c *verbsContext) isSoftware() bool {
-	return c.attr.Attr.Vendor == vendorRxe || c.attr.Attr.Vendor == vendorSiw
 }

@@ -23,22 +23,23 @@ const (
 // fetched on the way to another.
 type cq struct {
 	object
-	hidden atomic.Int32  // in flight
-	broken chan struct{} // closed when err is set
+	hidden atomic.Int32  // It counts the hidden completions in flight.
+	broken chan struct{} // It is closed when err is set.
 
 	lock       shared.Lock
 	ring       []provider.WC
 	head, tail uint32
 	size       int
-	spill      provider.WC // takes what does not fit
-	err        error       // why the CQ is unusable
+	spill      provider.WC // It takes what does not fit.
+	err        error       // It says why the CQ is unusable.
 	qps        map[provider.QPN]*qp
-	last       *qp // found in qps
+	last       *qp // It is the QP that was last found in qps.
 	waiting
 
-	poll   ibv.Func
-	raw    *[batch]ibv.WC // pinned
-	stamps *[batch]uint64 // pinned, or nil
+	shortcuts bool // A CQ with timestamps has none.
+	poll      ibv.Func
+	raw       *[batch]ibv.WC // It is pinned.
+	stamps    *[batch]uint64 // It is pinned, or nil.
 }
 
 func newRing(size int) []provider.WC { return make([]provider.WC, 1<<bits.Len(uint(size-1))) }
@@ -46,6 +47,7 @@ func newRing(size int) []provider.WC { return make([]provider.WC, 1<<bits.Len(ui
 // CreateCQ implements provider.Device.
 func (d *device) CreateCQ(size int, timestamps bool) (provider.CQ, error) {
 	c := &cq{broken: make(chan struct{}), size: size, qps: map[provider.QPN]*qp{}, poll: d.ops.PollCQ, raw: new([batch]ibv.WC)}
+	c.shortcuts = d.shortcuts && !timestamps
 	c.destroy = func() error {
 		d.names.forget(c.ptr)
 		d.Discard(provider.Event{CQ: c})
@@ -84,10 +86,12 @@ func (c *cq) held() int { return int(c.tail - c.head) }
 func (c *cq) BeginPoll(most int) (provider.Slots[provider.WC], provider.Loan, error) {
 	c.lock.Lock()
 	want := min(most, c.size)
-	if c.held() == 0 && c.err == nil && c.stamps == nil && want > 0 { // the first fetch is spared its call
+	if c.held() == 0 && want > 0 && c.mayTakeRun(want) {
+		// This shortcut is the first fetch without its call, and takes a lone receive without another.
 		asked := min(want, batch)
 		n := c.poll.Brief(c.ptr, uintptr(asked), ibv.Of(c.raw))
-		if n == 1 && c.raw[0].Status == 0 && c.raw[0].Op&uint32(provider.OpRecv) != 0 && c.parked == 0 {
+		loneReceive := n == 1 && c.raw[0].Status == 0 && isReceive(&c.raw[0])
+		if loneReceive && c.parked == 0 {
 			c.takeReceive(&c.ring[int(c.tail)&(len(c.ring)-1)], &c.raw[0], 0)
 			c.tail++
 		} else if n != 0 {
@@ -203,7 +207,8 @@ func (c *cq) Resize(size int) error {
 	ring := newRing(size)
 	c.lock.Lock()
 	defer c.lock.Unlock()
-	if c.fetchAll(); c.err != nil {
+	c.fetchAll()
+	if c.err != nil {
 		return c.err
 	}
 	if c.held() > size {
@@ -215,7 +220,8 @@ func (c *cq) Resize(size int) error {
 	for i := range c.held() {
 		ring[i] = c.ring[(int(c.head)+i)&(len(c.ring)-1)]
 	}
-	c.ring, c.size, c.head, c.tail = ring, size, 0, uint32(c.held())
+	c.ring, c.size = ring, size
+	c.head, c.tail = 0, uint32(c.held())
 	return nil
 }
 

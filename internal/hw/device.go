@@ -24,34 +24,36 @@ import (
 type device struct {
 	*verbsContext
 	*queue.Events
-	regions *mem.Table
-	channel ibv.Ptr // one completion channel serves all CQs
-	poller  *sys.Poller
-	names   names
-	cm      *hwcm.Manager
-	epoch   time.Time
-	gone    atomic.Bool   // the device has failed, or is being removed
-	done    chan struct{} // closed by Close
-	stopped chan struct{} // closed by the goroutine
+	regions   *mem.Table
+	channel   ibv.Ptr // One completion channel serves all CQs.
+	poller    *sys.Poller
+	names     names
+	cm        *hwcm.Manager
+	epoch     time.Time
+	shortcuts bool
+	gone      atomic.Bool   // The device has failed, or is being removed.
+	done      chan struct{} // It is closed by Close.
+	stopped   chan struct{} // It is closed by the goroutine.
 
 	// mu guards the making and closing of objects. It comes before their own locks.
 	mu      sync.Mutex
 	objects map[*object]struct{}
 	made    uint64
-	groups  map[provider.GID]provider.LID // the InfiniBand groups that cm has joined
+	groups  map[provider.GID]provider.LID // These are the InfiniBand groups that cm has joined.
 
-	clockMu sync.RWMutex // keeps the context open for Clock
+	clockMu sync.RWMutex // It keeps the context open for Clock.
 }
 
 // newDevice takes over a context.
-func newDevice(c *verbsContext) (d *device, err error) {
+func newDevice(c *verbsContext, shortcuts bool) (d *device, err error) {
 	d = &device{
-		verbsContext: c, epoch: time.Now().Add(-time.Second), done: make(chan struct{}), stopped: make(chan struct{}),
-		objects: map[*object]struct{}{}, groups: map[provider.GID]provider.LID{},
+		verbsContext: c, shortcuts: shortcuts, epoch: time.Now().Add(-time.Second), done: make(chan struct{}), stopped: make(chan struct{}),
+		objects: map[*object]struct{}{}, groups: map[provider.GID]provider.LID{}, names: names{objects: map[ibv.Ptr]named{}},
 	}
 	d.Events = queue.NewEvents(d.done)
 	var errno syscall.Errno
-	if d.channel, errno = ibv.CreateCompChannel.New(c.ptr); errno != 0 {
+	d.channel, errno = ibv.CreateCompChannel.New(c.ptr)
+	if errno != 0 {
 		err = ibv.Failed("ibv_create_comp_channel", errno)
 	} else {
 		d.regions = mem.NewTable()
@@ -118,7 +120,7 @@ func (d *device) Close() error {
 		return provider.ErrClosed
 	}
 	close(d.done)
-	d.mu.Unlock() // the goroutine may want it; nothing else touches the objects now
+	d.mu.Unlock() // The goroutine may want the lock, and nothing else touches the objects now.
 	d.poller.Wake()
 	<-d.stopped
 	// An object is younger than all that it uses.

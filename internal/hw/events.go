@@ -32,9 +32,6 @@ type named struct {
 func (n *names) set(ptr ibv.Ptr, object named) {
 	n.Lock()
 	defer n.Unlock()
-	if n.objects == nil {
-		n.objects = map[ibv.Ptr]named{}
-	}
 	n.objects[ptr] = object
 }
 
@@ -60,12 +57,13 @@ func (d *device) asyncFD() sys.FD   { return sys.FD(d.ops.AsyncFD) }
 func (d *device) channelFD() sys.FD { return sys.FD(ibv.At[ibv.CompChannel](d.channel).FD) }
 
 func (d *device) watch() (err error) {
-	if d.poller, err = sys.NewPoller(); err != nil {
+	d.poller, err = sys.NewPoller()
+	if err != nil {
 		return err
 	}
 	d.asyncFD().SetNonblock()
 	d.channelFD().SetNonblock()
-	got := new([2]ibv.Ptr) // made once, so that a wake-up does not allocate
+	got := new([2]ibv.Ptr) // It is made once, so that a wake-up does not allocate.
 	return errors.Join(d.poller.Add(d.asyncFD(), d.readAsync), d.poller.Add(d.channelFD(), func() { d.readChannel(got) }))
 }
 
@@ -111,7 +109,7 @@ func (d *device) readAsync() {
 	case provider.EventDeviceFatal:
 		d.vanish()
 	case provider.EventPortActive, provider.EventPortDown, provider.EventGIDChange, provider.EventLIDChange:
-		d.refresh() // if this fails the old description stands, until the next change
+		d.refresh() // If this fails the old description stands, until the next change.
 		event.Port = int(int32(raw.Element))
 		d.Raise(event)
 		d.cm.AddressesChanged()
@@ -120,11 +118,13 @@ func (d *device) readAsync() {
 			o.cq.overran()
 		}
 	case provider.EventSRQLimit, provider.EventSRQError:
-		if event.SRQ = o.srq; o.srq != nil {
+		event.SRQ = o.srq
+		if o.srq != nil {
 			d.Raise(event)
 		}
 	default:
-		if event.QP = o.qp; o.qp != nil && event.Type.Known() {
+		event.QP = o.qp
+		if o.qp != nil && event.Type.Known() {
 			o.qp.note(event.Type)
 			d.Raise(event)
 		}

@@ -18,7 +18,7 @@ const (
 // failureWatch is the part of a QP that serves OnFailure. Its lock is the last to be taken.
 type failureWatch struct {
 	mu    sync.Mutex
-	tell  func(cause string) // nil once it is told, or the QP is closed
+	tell  func(cause string) // It is nil once it has been called, or the QP is closed.
 	timer *time.Timer
 	looks int
 }
@@ -47,7 +47,7 @@ func (q *qp) look() {
 	w.looks++
 	w.mu.Unlock()
 	if due || q.send.head.Load() != q.send.tail.Load() {
-		q.Query() // which tells of a failure
+		q.Query() // This tells of a failure.
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -28,7 +28,8 @@ func (q *qp) CreateFlow(rule provider.FlowRule) (provider.Flow, error) {
 		}
 		raw := ibv.FlowAttr(&rule, attr.Port)
 		var errno syscall.Errno
-		if f.ptr, errno = q.dev.extension.CreateFlow.New(q.ptr, uintptr(unsafe.Pointer(&raw[0]))); errno != 0 {
+		f.ptr, errno = q.dev.extension.CreateFlow.New(q.ptr, uintptr(unsafe.Pointer(&raw[0])))
+		if errno != 0 {
 			return ibv.Failed("ibv_create_flow", errno)
 		}
 		q.flows[f] = struct{}{}

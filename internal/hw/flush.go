@@ -2,17 +2,13 @@ package hw
 
 import "github.com/weft/weft/internal/provider"
 
-// ibv_modify_qp(3) has a QP in ERROR flush whatever is posted to it. The kernel's software
-// devices leave some requests in their queues for ever, so those are flushed here.
-
-func (d *device) forgetsSends() bool { return d.attr.Attr.Vendor == vendorSiw }
-
-func (d *device) forgetsReceives() bool { return d.forgetsSends() || d.attr.Attr.Vendor == vendorRxe }
+// ibv_modify_qp(3) has a QP in ERROR flush whatever is posted to it. What a driver with the
+// quirk forgetsSends or forgetsReceives leaves in its queues is flushed here.
 
 // finishFlush completes the sends that a device has left in a failed QP. It needs the
 // send queue's lock.
 func (q *qp) finishFlush() {
-	if !q.dev.forgetsSends() {
+	if !q.dev.quirks.forgetsSends {
 		return
 	}
 	c, s := q.sendCQ, &q.send

@@ -1,9 +1,24 @@
 // Package hw is the provider of the kernel's RDMA devices, through libibverbs and
 // librdmacm. It runs the checks of package provider before it calls them, so that
 // errors are those of a software device, and it keeps closed objects away from C.
+//
+// # The flow
+//
+// A front end fills slots of a send queue, and EndSend translates them into one linked list for
+// the device. A slot is kept until its request is complete. Whoever polls or waits fetches the
+// device's completions into the CQ's own ring, and thereby frees slots. While somebody sleeps the
+// CQ is armed, and the device's goroutine fetches for them. That goroutine also reads the events.
+//
+// # The invariants
+//
+//   - The locks come in this order: the device's, a send queue's, a receive queue's, a CQ's.
+//   - A send queue's tail moves under its own lock, and its head under its CQ's.
+//   - All Go memory that C sees is pinned while its object is open.
+//   - Only drivers.go knows a vendor, and the shortcuts of short.go decide nothing.
 package hw
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -53,7 +68,7 @@ func eachDevice(visit func(name string, handle ibv.Ptr)) error {
 
 // Open opens a device that List has described.
 func Open(name string, options provider.Options) (provider.Device, error) {
-	if options.Pcap != "" || options.Faults != "" || options.Stats != "" || options.DropLog != nil {
+	if cmp.Or(options.Pcap, options.Faults, options.Stats) != "" || options.DropLog != nil {
 		return nil, provider.Unsupportedf("%s is a kernel device, whose packets Weft never sees: unset WEFT_PCAP, WEFT_FAULTS and WEFT_STATS and their options, or choose a software device", name)
 	}
 	var c *verbsContext
@@ -66,7 +81,7 @@ func Open(name string, options provider.Options) (provider.Device, error) {
 	if err != nil {
 		return nil, errors.Join(listErr, err)
 	}
-	d, err := newDevice(c)
+	d, err := newDevice(c, !options.NoShortcuts)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

@@ -92,14 +92,18 @@ func TestCompletions(t *testing.T) {
 }
 
 func TestUnsignalledRequestsNeverFillTheQueue(t *testing.T) {
-	r := newRig(t, verbs.CQConfig{Size: 1}, verbs.QPConfig{SendDepth: 4})
-	wr := r.write(1)
-	wr.Flags = verbs.FlagUnsignaled
-	for range 2000 {
-		must(r.qp.PostSend(wr))
-	}
-	if wc := must(r.qp.Do(t.Context(), r.write(2))); wc.ID != 2 || len(r.poll()) != 0 {
-		t.Errorf("Do gave %+v, or the CQ is not empty", wc)
+	for _, depth := range []int{1, 2, 3, 4} {
+		r := newRig(t, verbs.CQConfig{Size: 1}, verbs.QPConfig{SendDepth: depth})
+		wr := r.write(1)
+		wr.Flags = verbs.FlagUnsignaled
+		for i := range 2000 {
+			if _, err := r.qp.PostSend(wr); err != nil {
+				t.Fatalf("depth %d, request %d: %v", depth, i, err)
+			}
+		}
+		if wc := must(r.qp.Do(t.Context(), r.write(2))); wc.ID != 2 || len(r.poll()) != 0 {
+			t.Errorf("Do gave %+v, or the CQ is not empty", wc)
+		}
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 type object struct {
 	dev    *device
 	ptr    ibv.Ptr
-	pinner runtime.Pinner // holds what C or the device may touch
+	pinner runtime.Pinner // It holds what C or the device may touch.
 	uses   []*object
 	// destroy takes the object away from its callers, and then from the device.
 	destroy func() error

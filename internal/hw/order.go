@@ -2,14 +2,11 @@ package hw
 
 import "github.com/weft/weft/internal/provider"
 
-// A send queue's requests complete in the order of their posting. But siw completes a send
-// or a write as soon as TCP has it, ahead of an earlier read, so such completions are
-// held back here. For that the device must report every read.
+// A send queue's requests complete in the order of their posting. So with the quirk overtakesReads
+// early completions are held back here. For that the device must report every read.
 
 // held marks a slot whose request has succeeded, and waits for its turn.
 const held provider.SendFlags = 1 << 5
-
-func (d *device) overtakesReads() bool { return d.attr.Attr.Vendor == vendorSiw }
 
 // completeInTurn notes a request's success, and ends all that no read is still before.
 // It needs the CQ's lock.
@@ -28,7 +25,7 @@ func (c *cq) completeInTurn(q *qp, done uint32) {
 // flushBefore ends a failed QP's requests before a position. It needs the CQ's lock.
 func (c *cq) flushBefore(q *qp, before uint32) {
 	for position := q.send.head.Load(); position != before; position++ {
-		if q.send.at(position).Flags&provider.SendSignaled != 0 { // the others may have succeeded
+		if q.send.at(position).Flags&provider.SendSignaled != 0 { // The others may have succeeded.
 			c.completeSend(q, position, provider.StatusFlushed, 0, 0)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 type pd struct {
 	object
-	datagramQPs map[*qp]struct{} // under the device's lock
+	datagramQPs map[*qp]struct{} // It is under the device's lock.
 }
 
 // AllocPD implements provider.Device.
@@ -81,11 +81,13 @@ func (p *pd) register(access provider.Access, memory func() (*mem.Region, error)
 		return err
 	}
 	return m, d.add(&m.object, func() (err error) {
-		if m.Region, err = memory(); err != nil {
+		m.Region, err = memory()
+		if err != nil {
 			return err
 		}
 		var errno syscall.Errno
-		if m.ptr, errno = ibv.RegMR.New(p.ptr, ibv.Pin(&m.pinner, unsafe.SliceData(m.Bytes())), uintptr(len(m.Bytes())), uintptr(access)); errno != 0 {
+		m.ptr, errno = ibv.RegMR.New(p.ptr, ibv.Pin(&m.pinner, unsafe.SliceData(m.Bytes())), uintptr(len(m.Bytes())), uintptr(access))
+		if errno != 0 {
 			d.regions.Release(m.Region)
 			return ibv.Failed("ibv_reg_mr", errno)
 		}
@@ -116,7 +118,7 @@ type ah struct {
 	object
 	pd   *pd
 	mtu  provider.MTU
-	gone atomic.Bool // closed, for the data path
+	gone atomic.Bool // It tells the data path that the handle is closed.
 }
 
 // CreateAH implements provider.PD.
@@ -124,7 +126,7 @@ func (p *pd) CreateAH(route provider.Route) (provider.AH, error) {
 	a := &ah{object: object{uses: []*object{&p.object}}, pd: p}
 	a.destroy = func() error {
 		a.gone.Store(true)
-		for q := range p.datagramQPs { // a post that saw it open ends first
+		for q := range p.datagramQPs { // A post that saw it open ends first.
 			q.lock()
 			q.unlock()
 		}

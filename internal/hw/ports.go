@@ -19,7 +19,7 @@ const sysfs = "/sys/class/infiniband"
 
 type port struct {
 	provider.PortInfo
-	entries     []ibv.GIDEntry // the kernel's, for each of the GIDs
+	entries     []ibv.GIDEntry // These are the kernel's entries, one for each GID.
 	ethernet    bool
 	grhRequired bool
 	maxMessage  int
@@ -126,7 +126,7 @@ func (c *verbsContext) interfaces(p *port) []string {
 	if len(names) > 0 {
 		return names
 	}
-	if c.iwarp && len(p.GIDs) > 0 { // its GID starts with its MAC address
+	if c.iwarp && len(p.GIDs) > 0 { // An iWARP device's GID starts with its MAC address.
 		all, _ := net.Interfaces()
 		for _, in := range all {
 			if bytes.Equal(in.HardwareAddr, p.GIDs[0][:6]) {

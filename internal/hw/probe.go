@@ -20,10 +20,10 @@ const mostInline = 1024
 
 // probed holds the abilities of each device that has been tried, since a NIC takes a
 // millisecond or two to make a QP.
-var probed struct {
+var probed = struct {
 	sync.Mutex
 	devices map[identity]abilities
-}
+}{devices: map[identity]abilities{}}
 
 type identity struct {
 	name string
@@ -36,14 +36,12 @@ func (c *verbsContext) findAbilities(thorough bool) abilities {
 	id := identity{c.name, c.attr.Attr.GUID}
 	found, ok := probed.devices[id]
 	if !ok && thorough {
-		if found, ok = c.probe(); ok {
-			if probed.devices == nil {
-				probed.devices = map[identity]abilities{}
-			}
+		found, ok = c.probe()
+		if ok {
 			probed.devices[id] = found
 		}
 	}
-	if !ok && !c.iwarp { // a guess, so that what failed here is reported where it is used
+	if !ok && !c.iwarp { // This is a guess, so that what failed here is reported where it is used.
 		found.features = provider.FeatureUC | provider.FeatureUD
 		if c.mayHaveRaw() {
 			found.features |= provider.FeatureRaw
@@ -70,7 +68,7 @@ func (c *verbsContext) probe() (found abilities, ok bool) {
 		}}
 		qp, errno := ibv.CreateQP.New(pd, uintptr(unsafe.Pointer(&attr)))
 		if errno != 0 {
-			return errno == syscall.EPERM && t == provider.Raw // CreateQP names the capability
+			return errno == syscall.EPERM && t == provider.Raw // CreateQP names the capability.
 		}
 		defer ibv.DestroyQP.Do(qp)
 		return use == nil || use(qp)

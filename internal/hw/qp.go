@@ -17,8 +17,8 @@ type qp struct {
 	number         provider.QPN
 	sendCQ, recvCQ *cq
 	hasSRQ         bool
-	groups         map[provider.GID]provider.LID // under the device's lock
-	flows          map[*flow]struct{}            // likewise
+	groups         map[provider.GID]provider.LID // It is under the device's lock.
+	flows          map[*flow]struct{}            // It is under the device's lock.
 
 	// The send queue's lock comes before the receive queue's, and both before a CQ's.
 	send sendQueue
@@ -28,33 +28,34 @@ type qp struct {
 	attr      provider.QPAttr
 	destroyed bool
 
-	failed  atomic.Bool            // it is known to be in ERROR
-	aborted atomic.Pointer[string] // the cause that Abort was given
+	failed  atomic.Bool            // The QP is known to be in ERROR.
+	aborted atomic.Pointer[string] // It is the cause that Abort was given.
 	watch   failureWatch
 }
 
 // CreateQP implements provider.PD.
 func (p *pd) CreateQP(config provider.QPConfig) (provider.QP, error) {
 	d := p.dev
-	send, ok1 := config.SendCQ.(*cq)
-	recv, ok2 := config.RecvCQ.(*cq)
-	shared, ok3 := config.SRQ.(*srq)
+	send, _ := config.SendCQ.(*cq)
+	recv, _ := config.RecvCQ.(*cq)
+	shared, hasSRQ := config.SRQ.(*srq)
+	isOurs := func(c *cq) bool { return c != nil && c.dev == d }
 	switch {
-	case !ok1 || !ok2 || send.dev != d || recv.dev != d:
+	case !isOurs(send) || !isOurs(recv):
 		return nil, provider.ErrForeignCQ
-	case config.SRQ != nil && (!ok3 || shared.dev != d):
+	case config.SRQ != nil && (!hasSRQ || shared.dev != d):
 		return nil, provider.ErrForeignSRQ
 	case config.Number == 1 || config.Number > provider.Max24:
 		return nil, provider.InRange("the QP's number", int(config.Number), 2, provider.Max24)
 	case config.Number != 0:
 		return nil, provider.Unsupportedf("%s is a kernel device, and chooses its QPs' numbers: leave Number zero", d.name)
 	}
-	q := &qp{pd: p, typ: config.Type, sendCQ: send, recvCQ: recv, hasSRQ: ok3, groups: map[provider.GID]provider.LID{}, flows: map[*flow]struct{}{}}
+	q := &qp{pd: p, typ: config.Type, sendCQ: send, recvCQ: recv, hasSRQ: hasSRQ, groups: map[provider.GID]provider.LID{}, flows: map[*flow]struct{}{}}
 	q.uses, q.destroy = []*object{&p.object, &send.object, &recv.object}, q.release
 	attr := ibv.QPInitAttr{SendCQ: send.ptr, RecvCQ: recv.ptr, Type: int32(config.Type), Cap: ibv.QPCap{
 		SendDepth: uint32(config.SendDepth), MaxSendSGE: uint32(max(config.MaxSendSGE, 1)), MaxInline: uint32(config.MaxInline),
 	}}
-	if ok3 {
+	if hasSRQ {
 		q.uses, attr.SRQ = append(q.uses, &shared.object), shared.ptr
 	} else {
 		attr.Cap.RecvDepth, attr.Cap.MaxRecvSGE = uint32(config.RecvDepth), uint32(config.MaxRecvSGE)
@@ -64,7 +65,8 @@ func (p *pd) CreateQP(config provider.QPConfig) (provider.QP, error) {
 			return err
 		}
 		var errno syscall.Errno
-		if q.ptr, errno = ibv.CreateQP.New(p.ptr, uintptr(unsafe.Pointer(&attr))); errno == syscall.EPERM && q.typ == provider.Raw {
+		q.ptr, errno = ibv.CreateQP.New(p.ptr, uintptr(unsafe.Pointer(&attr)))
+		if errno == syscall.EPERM && q.typ == provider.Raw {
 			return provider.Errorf(errno, "a raw packet QP needs CAP_NET_RAW: give it to the program with setcap or docker's --cap-add")
 		} else if errno != 0 {
 			return ibv.Failed("ibv_create_qp", errno)
@@ -149,7 +151,7 @@ func (q *qp) learnState() error {
 // note learns from an event.
 func (q *qp) note(event provider.EventType) {
 	if event == provider.EventQPFatal || event == provider.EventQPRequestError || event == provider.EventQPAccessError {
-		q.Query() // and not failed.Store: the QP may have been reset since
+		q.Query() // The device is asked, since the QP may have been reset after the event.
 	}
 }
 
@@ -168,28 +170,30 @@ func (q *qp) Modify(change provider.QPAttr, mask provider.AttrMask) error {
 	raw := attrToC(&attr)
 	if mask&provider.AttrRoute != 0 {
 		if attr.MTU > info.Ports[attr.Port-1].MTU {
-			q.dev.refresh() // a change of MTU raises no event
+			q.dev.refresh() // A change of MTU raises no event.
 		}
 		route, port, err := q.dev.routeToC(attr.Route, false)
 		if err == nil {
 			err = attr.CheckPeer(port.PortInfo)
 		}
-		if raw.Route = route; err != nil {
+		if err != nil {
 			return err
 		}
+		raw.Route = route
 	}
 	switch {
 	case attr.State == provider.StateReset:
 		return q.reset()
 	case from == provider.StateReset && attr.State == provider.StateInit:
 		if err := cmp.Or(q.sendCQ.problem(), q.recvCQ.problem()); err != nil {
-			return err // or its requests would run, and never complete
+			return err // Otherwise its requests would run, and never complete.
 		}
 	}
 	if err := q.modify(&raw, mask); err != nil {
 		return err
 	}
-	if q.attr = attr; attr.State == provider.StateError {
+	q.attr = attr
+	if attr.State == provider.StateError {
 		q.markFailed("the program moved the QP to the error state")
 		q.finishFlush()
 	}
@@ -205,7 +209,8 @@ func (q *qp) connected(readsOut, readsIn uint8) {
 	q.lock()
 	defer q.unlock()
 	if q.attr.State == provider.StateInit {
-		q.attr.State, q.attr.MaxReadsOut, q.attr.MaxReadsIn = provider.StateRTS, readsOut, readsIn
+		q.attr.State = provider.StateRTS
+		q.attr.MaxReadsOut, q.attr.MaxReadsIn = readsOut, readsIn
 	}
 }
 
@@ -213,7 +218,7 @@ func (q *qp) connected(readsOut, readsIn uint8) {
 func (q *qp) reset() error {
 	q.sendCQ.dismiss(q)
 	q.recvCQ.dismiss(q)
-	if q.attr.State == provider.StateSQD { // while rxe drains, it moves only to ERROR
+	if q.attr.State == provider.StateSQD { // While rxe drains, it moves only to ERROR.
 		q.modify(&ibv.QPAttr{State: int32(provider.StateError)}, provider.AttrState)
 	}
 	err := q.modify(&ibv.QPAttr{}, provider.AttrState)

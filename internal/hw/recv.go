@@ -15,16 +15,17 @@ type recvQueue struct {
 	lock  shared.Lock
 	slots []provider.RecvWR
 	post  ibv.Func
-	wrs   []ibv.RecvWR // pinned, as is all that they point to
+	wrs   []ibv.RecvWR // These are pinned, as is all that they point to.
 	bad   *ibv.Ptr
-	empty *provider.SGE // stands in for an empty list, which siw refuses; else nil
+	empty *provider.SGE // With the quirk needsReceiveSGE it stands in for an empty list. Otherwise it is nil.
 }
 
 func (r *recvQueue) init(o *object, post ibv.Func, depth, maxSGE int) {
-	r.post, r.slots, r.wrs, r.bad = post, queue.NewRecvSlots(depth, maxSGE), make([]ibv.RecvWR, depth), new(ibv.Ptr)
+	r.post, r.slots = post, queue.NewRecvSlots(depth, maxSGE)
+	r.wrs, r.bad = make([]ibv.RecvWR, depth), new(ibv.Ptr)
 	o.pinner.Pin(unsafe.SliceData(r.wrs))
 	o.pinner.Pin(r.bad)
-	if o.dev.attr.Attr.Vendor == vendorSiw {
+	if o.dev.quirks.needsReceiveSGE {
 		r.empty = new(provider.SGE)
 		o.pinner.Pin(r.empty)
 	}
@@ -36,26 +37,34 @@ func (r *recvQueue) free() provider.Slots[provider.RecvWR] {
 }
 
 // end posts n slots to a QP or an SRQ, and releases the lock.
-func (r *recvQueue) end(to ibv.Ptr, n int, call string) (_ int, err error) {
-	if wrs := r.wrs[:n]; n > 0 {
-		for i := range wrs {
-			w, c := &r.slots[i], &wrs[i]
-			c.ID, c.Next = w.ID, ibv.Of(c)+unsafe.Sizeof(*c)
-			if len(w.SGL) == 1 && w.SGL[0].Length > 0 {
-				c.SGL, c.SGEs = ibv.Of(&w.SGL[0]), 1
-			} else if c.SGL, c.SGEs = sglToC(w.SGL); c.SGEs == 0 && r.empty != nil {
-				c.SGL, c.SGEs = ibv.Of(r.empty), 1
-			}
+func (r *recvQueue) end(to ibv.Ptr, n int, call string) (int, error) {
+	if n == 0 {
+		r.lock.Unlock()
+		return 0, nil
+	}
+	wrs := r.wrs[:n]
+	for i := range wrs {
+		w, c := &r.slots[i], &wrs[i]
+		c.ID, c.Next = w.ID, ibv.Of(c)+unsafe.Sizeof(*c)
+		if len(w.SGL) == 1 && w.SGL[0].Length > 0 { // The commonest shape is spared a call.
+			c.SGL, c.SGEs = ibv.Of(&w.SGL[0]), 1
+			continue
 		}
-		wrs[n-1].Next, *r.bad = 0, 0
-		if errno := ibv.Errno(r.post.Brief(to, ibv.Of(&wrs[0]), ibv.Of(r.bad))); errno != 0 {
-			if n, _ = position(wrs, *r.bad); errno != syscall.ENOMEM {
-				err = ibv.Failed(call, errno)
-			}
+		c.SGL, c.SGEs = sglToC(w.SGL)
+		if c.SGEs == 0 && r.empty != nil {
+			c.SGL, c.SGEs = ibv.Of(r.empty), 1
 		}
 	}
+	wrs[n-1].Next, *r.bad = 0, 0
+	errno := ibv.Errno(r.post.Brief(to, ibv.Of(&wrs[0]), ibv.Of(r.bad)))
+	if errno != 0 {
+		n, _ = position(wrs, *r.bad)
+	}
 	r.lock.Unlock()
-	return n, err
+	if errno == 0 || errno == syscall.ENOMEM { // A full queue is no error here.
+		return n, nil
+	}
+	return n, ibv.Failed(call, errno)
 }
 
 // BeginRecv implements provider.RecvQueue.
@@ -77,7 +86,7 @@ func (q *qp) BeginRecv() (provider.Slots[provider.RecvWR], error) {
 
 // EndRecv implements provider.RecvQueue.
 func (q *qp) EndRecv(n int) (int, error) {
-	if q.failed.Load() && q.dev.forgetsReceives() {
+	if q.failed.Load() && q.dev.quirks.forgetsReceives {
 		defer q.recv.lock.Unlock()
 		q.flushReceives(n)
 		return n, nil
@@ -88,7 +97,7 @@ func (q *qp) EndRecv(n int) (int, error) {
 type srq struct {
 	object
 	recvQueue
-	destroyed bool // under the queue's lock
+	destroyed bool // It is under the queue's lock.
 }
 
 // CreateSRQ implements provider.PD.
@@ -108,7 +117,8 @@ func (p *pd) CreateSRQ(depth, maxSGE int) (provider.SRQ, error) {
 		}
 		var errno syscall.Errno
 		attr := ibv.SRQInitAttr{Attr: ibv.SRQAttr{Depth: uint32(depth), MaxSGE: uint32(maxSGE)}}
-		if s.ptr, errno = ibv.CreateSRQ.New(p.ptr, uintptr(unsafe.Pointer(&attr))); errno != 0 {
+		s.ptr, errno = ibv.CreateSRQ.New(p.ptr, uintptr(unsafe.Pointer(&attr)))
+		if errno != 0 {
 			return ibv.Failed("ibv_create_srq", errno)
 		}
 		s.init(&s.object, d.ops.PostSRQRecv, depth, maxSGE)

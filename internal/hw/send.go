@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -24,19 +25,19 @@ type sendQueue struct {
 	lock      shared.Lock
 	slots     []provider.SendWR
 	depth     uint32
-	tag       uint64        // the upper half of each ID
-	head      atomic.Uint32 // changes under the CQ's lock
+	tag       uint64        // It is the upper half of each ID.
+	head      atomic.Uint32 // It changes under the CQ's lock.
 	tail      atomic.Uint32
-	hidden    atomic.Int32 // requests that have room reserved in the CQ
-	signalled uint32       // the last position that the device was asked to complete
+	hidden    atomic.Int32 // So many requests have room reserved in the CQ.
+	signalled uint32       // It is the last position that the device was asked to complete.
 
-	post       ibv.Func
-	wrs        []ibv.SendWR   // pinned, as is all that they point to
-	inline     []provider.SGE // for each of wrs
-	bad        *ibv.Ptr
-	features   provider.Features
-	maxMessage int
-	unordered  bool // the device lets completions overtake reads
+	post                      ibv.Func
+	wrs                       []ibv.SendWR   // These are pinned, as is all that they point to.
+	inline                    []provider.SGE // There is one for each of wrs.
+	bad                       *ibv.Ptr
+	features                  provider.Features
+	maxMessage                int
+	overtakesReads, shortcuts bool
 }
 
 // Flags of a slot that the device never sees.
@@ -48,11 +49,14 @@ const (
 )
 
 func (s *sendQueue) init(o *object, config *provider.QPConfig) {
-	info := o.dev.now.Load()
-	s.post, s.features, s.maxMessage = o.dev.ops.PostSend, info.Features, info.Limits.MaxMessage
-	s.unordered = o.dev.overtakesReads()
-	s.slots, s.depth, s.tag = queue.NewSendSlots(config), uint32(config.SendDepth), (rand.Uint64()|1<<63)>>32<<32
-	s.wrs, s.inline, s.bad = make([]ibv.SendWR, s.depth), make([]provider.SGE, s.depth), new(ibv.Ptr)
+	info, depth := o.dev.now.Load(), config.SendDepth
+	*s = sendQueue{
+		slots: queue.NewSendSlots(config), depth: uint32(depth), tag: tagOf(rand.Uint64() | 1<<63),
+		signalled: math.MaxUint32, // This is the position before the first.
+		post:      o.dev.ops.PostSend, wrs: make([]ibv.SendWR, depth), inline: make([]provider.SGE, depth), bad: new(ibv.Ptr),
+		features: info.Features, maxMessage: info.Limits.MaxMessage,
+		overtakesReads: o.dev.quirks.overtakesReads, shortcuts: o.dev.shortcuts && config.Type.Connected(),
+	}
 	o.pinner.Pin(&s.wrs[0])
 	o.pinner.Pin(&s.inline[0])
 	o.pinner.Pin(s.bad)
@@ -65,6 +69,22 @@ func (s *sendQueue) at(position uint32) *provider.SendWR {
 }
 
 func (s *sendQueue) room() uint32 { return s.depth - (s.tail.Load() - s.head.Load()) }
+
+// signalIsDue reports whether the device must be asked to complete a position, so that unsignalled
+// requests never fill the queue.
+func (s *sendQueue) signalIsDue(position uint32) bool { return position-s.signalled > s.depth/2 }
+
+// describe fills in what every request has, and links it to the next of wrs.
+func (s *sendQueue) describe(c *ibv.SendWR, position uint32, op provider.Opcode, flags provider.SendFlags) {
+	c.ID, c.Next = s.tag|uint64(position), ibv.Of(c)+unsafe.Sizeof(*c)
+	c.Op, c.Flags = uint32(op), uint32(flags)
+}
+
+func tagOf(id uint64) uint64 { return id >> 32 << 32 }
+
+// isPlain reports whether every connected QP of every device has an operation, and it needs
+// nothing but data and a target. A new opcode is not plain, and so gets all checks.
+func isPlain(op provider.Opcode) bool { return op == provider.OpWrite || op == provider.OpSend }
 
 // BeginSend implements provider.QP.
 func (q *qp) BeginSend(want int) (provider.Slots[provider.SendWR], error) {
@@ -92,7 +112,7 @@ func (q *qp) EndSend(n int) (int, error) {
 		// A completion can come before the call returns.
 		shared.StoreRelease(&s.tail, first+uint32(n))
 		s.wrs[n-1].Next, *s.bad = 0, 0
-		if q.failed.Load() && q.dev.forgetsSends() {
+		if q.failed.Load() && q.dev.quirks.forgetsSends {
 			q.finishFlush()
 		} else if result := q.ring(first, n); result != 0 {
 			n, err = q.refused(first, n, ibv.Errno(result))
@@ -102,12 +122,11 @@ func (q *qp) EndSend(n int) (int, error) {
 	return n, err
 }
 
-// ring posts wrs. The kernel's software devices move the data inside the call, and a long
-// Brief call would hold up the garbage collector.
+// ring posts wrs, by the cheaper call unless that may run long.
 func (q *qp) ring(first uint32, n int) int32 {
 	const short = 64 << 10
 	s := &q.send
-	if q.dev.isSoftware() && (n > 1 || s.at(first).Length > short) {
+	if q.dev.quirks.copiesInPosts && (n > 1 || s.at(first).Length > short) {
 		return s.post.Fast(q.ptr, ibv.Of(&s.wrs[0]), ibv.Of(s.bad))
 	}
 	return s.post.Brief(q.ptr, ibv.Of(&s.wrs[0]), ibv.Of(s.bad))
@@ -117,15 +136,15 @@ func (q *qp) ring(first uint32, n int) int32 {
 func (q *qp) translate(first uint32, n int) (int, error) {
 	s := &q.send
 	wrs, i := s.wrs[:n], 0
-	if q.typ.Connected() {
+	if s.shortcuts {
 		i = s.translateRun(first, wrs)
 	}
 	for ; i < n; i++ {
 		position := first + uint32(i)
 		w, c := s.at(position), &wrs[i]
-		c.ID, c.Op, c.Flags, c.Next = s.tag|uint64(position), uint32(w.Op), uint32(w.Flags), ibv.Of(c)+unsafe.Sizeof(*c)
+		s.describe(c, position, w.Op, w.Flags)
 		c.SetRemote(w.Addr, uint32(w.RKey))
-		if w.Op != provider.OpWrite && w.Op != provider.OpSend || w.Length > s.maxMessage || !q.typ.Connected() {
+		if !isPlain(w.Op) || w.Length > s.maxMessage || !q.typ.Connected() {
 			if err := q.translateRare(w, c); err != nil {
 				return i, err
 			}
@@ -133,7 +152,7 @@ func (q *qp) translate(first uint32, n int) (int, error) {
 		switch {
 		case w.Length == 0:
 			c.SGEs = 0
-			if w.Op == provider.OpRead && q.dev.iwarp { // siw would take an earlier request's SGE
+			if w.Op.Fetches() && q.dev.iwarp { // The driver siw would take an earlier request's SGE.
 				s.inline[i] = provider.SGE{}
 				c.SGL, c.SGEs = ibv.Of(&s.inline[i]), 1
 			}
@@ -143,15 +162,16 @@ func (q *qp) translate(first uint32, n int) (int, error) {
 		default:
 			c.SGL, c.SGEs = sglToC(w.SGL)
 		}
-		awaited := w.Call != nil || w.Op == provider.OpRead && s.unordered
+		awaited := w.Call != nil || w.Op.Fetches() && s.overtakesReads
 		switch {
 		case w.Flags&provider.SendSignaled != 0 && w.Call == nil:
 			s.signalled = position
-		case !awaited && position-s.signalled <= s.depth/2:
-		case q.reserve(): // somebody waits for this slot, and not for the CQ
-			w.Flags, c.Flags, s.signalled = w.Flags|hidden, c.Flags|uint32(provider.SendSignaled), position
+		case !awaited && !s.signalIsDue(position):
+		case q.reserve(): // Somebody waits for this slot, and not for the CQ.
+			w.Flags, c.Flags = w.Flags|hidden, c.Flags|uint32(provider.SendSignaled)
+			s.signalled = position
 		case awaited:
-			q.sendCQ.collect() // which makes room for the next try
+			q.sendCQ.collect() // This makes room for the next try.
 			return i, nil
 		}
 	}
@@ -179,10 +199,11 @@ func (q *qp) translateRare(w *provider.SendWR, c *ibv.SendWR) error {
 	binary.BigEndian.PutUint32(c.Imm[:], w.Imm)
 	switch {
 	case w.Op.IsAtomic():
-		c.Addr, c.CompareAdd, c.Swap, c.AtomicKey = w.Addr, w.CompareAdd, w.Swap, uint32(w.RKey)
-	case w.Op == provider.OpRead && q.dev.iwarp && len(w.SGL) > 1:
+		c.Addr, c.CompareAdd = w.Addr, w.CompareAdd
+		c.Swap, c.AtomicKey = w.Swap, uint32(w.RKey)
+	case w.Op.Fetches() && q.dev.iwarp && len(w.SGL) > 1:
 		return w.CheckIWARP()
-	case w.Op == provider.OpRead && w.Flags&provider.SendFence != 0 && q.dev.attr.Attr.Vendor == vendorSiw: // which would never run it
+	case w.Op.Fetches() && w.Flags&provider.SendFence != 0 && q.dev.quirks.stallsFencedReads:
 		return provider.Unsupportedf("%s cannot fence a read: wait for the earlier reads to complete, and post it then", q.dev.name)
 	case q.typ == provider.Raw:
 		return w.CheckFrame(cmp.Or(q.dev.now.Load().Ports[q.attr.Port-1].LinkMTU, q.send.maxMessage))
@@ -195,7 +216,7 @@ func (q *qp) translateRare(w *provider.SendWR, c *ibv.SendWR) error {
 			return provider.ErrClosedAH
 		case to.pd != q.pd:
 			return provider.ErrForeignAH
-		case w.QKey>>31 != 0: // not every device knows this rule
+		case w.QKey>>31 != 0: // Not every device knows this rule.
 			w.QKey = q.attr.QKey
 		}
 		c.SetDestination(to.ptr, uint32(w.QPN), uint32(w.QKey))
@@ -207,7 +228,7 @@ func (q *qp) translateRare(w *provider.SendWR, c *ibv.SendWR) error {
 // refused takes back what the device did not accept of n requests. If it does not say
 // which, it may have them all, and their slots stay taken.
 func (q *qp) refused(first uint32, n int, errno syscall.Errno) (int, error) {
-	if errno == syscall.ENOTCONN && q.dev.forgetsSends() { // they are queued, and the connection's end flushes them
+	if errno == syscall.ENOTCONN && q.dev.quirks.forgetsSends { // They are queued, and the connection's end flushes them.
 		return n, nil
 	}
 	s, c := &q.send, q.sendCQ

@@ -15,10 +15,10 @@ const spinTime = 50 * time.Microsecond
 // waiting is the part of a cq that knows who is parked. While anybody is, the device's CQ
 // is armed, and the device's goroutine fetches for them.
 type waiting struct {
-	waiters queue.Waiters // wake at every fetch that finds something
-	urgent  queue.Waiters // wake at a failure, and at an event of the channel
+	waiters queue.Waiters // These wake at every fetch that finds something.
+	urgent  queue.Waiters // These wake at a failure, and at an event of the channel.
 	parked  int
-	choosy  int // those of parked that are in urgent
+	choosy  int // So many of parked are in urgent.
 }
 
 // Wait implements provider.CQ.
@@ -34,7 +34,7 @@ func (c *cq) Wait(ctx context.Context, solicited bool) error {
 		err = c.await(ctx, nil, ready)
 	}
 	if err != ctx.Err() {
-		return nil // the CQ is broken: BeginPoll gives what it still holds, and then says why
+		return nil // The CQ is broken: BeginPoll gives what it still holds, and then says why.
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (c *cq) await(ctx context.Context, call *provider.Call, ready func() bool) 
 			if err := c.park(ctx, call, false, ready); err != nil {
 				return err
 			}
-			i = -1 // one more look, and then park again
+			i = -1 // Take one more look, and then park again.
 		}
 	}
 }
@@ -76,7 +76,8 @@ func (c *cq) park(ctx context.Context, call *provider.Call, choosy bool, ready f
 	defer c.lock.Unlock()
 	c.parked, c.choosy = c.parked+1, c.choosy+weight
 	defer func() { c.parked, c.choosy = c.parked-1, c.choosy-weight }()
-	if c.arm(); ready() || c.err != nil {
+	c.arm()
+	if ready() || c.err != nil {
 		return nil
 	}
 	var wake chan struct{}
@@ -105,7 +106,7 @@ func (c *cq) arm() {
 		return
 	}
 	var solicitedOnly uintptr
-	if c.choosy == c.parked && c.dev.attr.Attr.Vendor != vendorSiw { // for which no receive is solicited
+	if c.choosy == c.parked && !c.dev.quirks.ignoresSolicited {
 		solicitedOnly = 1
 	}
 	if errno := ibv.Errno(c.dev.ops.ReqNotifyCQ.Fast(c.ptr, solicitedOnly, 0)); errno != 0 {
@@ -122,7 +123,8 @@ func (c *cq) notified() {
 	if c.parked == 0 {
 		return
 	}
-	if c.arm(); c.held() > 0 {
+	c.arm()
+	if c.held() > 0 {
 		c.urgent.Wake()
 	}
 }

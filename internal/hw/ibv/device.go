@@ -129,7 +129,7 @@ type PortAttr struct {
 	LinkLayer  uint8 `c:"link_layer"`
 	Flags      uint8 `c:"flags"`
 	_          uint16
-	_          [16]byte // later releases have more fields
+	_          [16]byte // Later releases have more fields.
 }
 
 // The values of a PortAttr.

@@ -51,7 +51,8 @@ func FlowAttr(rule *provider.FlowRule, port int) []byte {
 	}
 	native.PutUint16(attr[sizeAt:], uint16(len(attr)))
 	native.PutUint16(attr[priorityAt:], uint16(rule.Priority))
-	if attr[portAt] = byte(port); rule.Shared {
+	attr[portAt] = byte(port)
+	if rule.Shared {
 		native.PutUint32(attr[flagsAt:], flowDontTrap)
 	}
 	return attr

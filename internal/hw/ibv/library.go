@@ -84,11 +84,12 @@ func load(soname, debianPackage string, functions map[string]*Func) error {
 	} else if err != nil {
 		return fmt.Errorf("%s: %w (%v): install rdma-core (on Debian, %s)", soname, ErrNoLibrary, err, debianPackage)
 	}
-	if symbol(library, "weft_front") != 0 { // also found through librdmacm, which loads it
+	if symbol(library, "weft_front") != 0 { // It is also found through librdmacm, which loads it.
 		return fmt.Errorf("%s: %w", soname, ErrOwnLibrary)
 	}
 	for name, f := range functions {
-		if *f = symbol(library, name); *f == 0 {
+		*f = symbol(library, name)
+		if *f == 0 {
 			return fmt.Errorf("%s: %w, and has no %s: install rdma-core 32 or later", soname, ErrOldLibrary, name)
 		}
 	}

@@ -3,7 +3,8 @@
 // a clock, or with $MOCK_ETHERNET raw packet QPs and flows. It is built against the real headers.
 //
 // It describes the addresses and flows that it is given in the file $MOCK/log, and takes its
-// asynchronous events from the pipe $MOCK/events.
+// asynchronous events from the pipe $MOCK/events. With $MOCK_TRACE it also describes each send that
+// it accepts, and $MOCK_VENDOR is its vendor in hex.
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
@@ -17,7 +18,7 @@
 #define UNUSED __attribute__((unused))
 #define NEW(type) ((type *)calloc(1, sizeof(type)))
 
-enum { ring = 1 << 13, khz = 250000, ticks = 1000000, refused_address = 0xbad, stalled_address = 0xdead, refused_priority = 0xbad };
+enum { ring = 1 << 13, khz = 250000, ticks = 1000000, refused_address = 0xbad, stalled_address = 0xdead, failed_address = 0xfa11, refused_priority = 0xbad };
 
 struct cq {
 	struct ibv_cq_ex ex;
@@ -26,7 +27,7 @@ struct cq {
 };
 
 static struct ibv_device device = {.name = "mock0"};
-static int log_fd, removed;
+static int log_fd, removed, tracing;
 
 static int open_file(const char *name, int flags) {
 	char path[4096];
@@ -52,13 +53,32 @@ static struct ibv_wc *complete(struct ibv_cq *in, struct ibv_qp *qp, uint64_t id
 	return wc;
 }
 
+// An ID's upper half is random, and is left out. So is the address of inline data.
+static void log_send(const struct ibv_send_wr *wr) {
+	dprintf(log_fd, "send id=%u op=%d flags=%#x", (uint32_t)wr->wr_id, wr->opcode, wr->send_flags);
+	if (wr->opcode == IBV_WR_SEND_WITH_IMM || wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		dprintf(log_fd, " imm=%x", wr->imm_data);
+	if (wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_SEND_WITH_IMM)
+		dprintf(log_fd, " remote=%llx/%x", (unsigned long long)wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
+	for (const struct ibv_sge *s = wr->sg_list; s < wr->sg_list + wr->num_sge; s++)
+		if (wr->send_flags & IBV_SEND_INLINE)
+			dprintf(log_fd, " %u:%.*s", s->length, (int)s->length, (const char *)(uintptr_t)s->addr);
+		else
+			dprintf(log_fd, " %llx+%u/%x", (unsigned long long)s->addr, s->length, s->lkey);
+	dprintf(log_fd, "\n");
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) {
 	for (; wr; wr = wr->next) {
 		if (wr->opcode == IBV_WR_RDMA_WRITE && wr->wr.rdma.remote_addr == refused_address) {
 			*bad = wr;
 			return EINVAL;
 		}
-		if (wr->send_flags & IBV_SEND_SIGNALED && wr->wr.rdma.remote_addr != stalled_address)
+		if (tracing)
+			log_send(wr);
+		if (wr->opcode == IBV_WR_RDMA_WRITE && wr->wr.rdma.remote_addr == failed_address)
+			complete(qp->send_cq, qp, wr->wr_id)->status = IBV_WC_REM_ACCESS_ERR;
+		else if (wr->send_flags & IBV_SEND_SIGNALED && wr->wr.rdma.remote_addr != stalled_address)
 			complete(qp->send_cq, qp, wr->wr_id);
 	}
 	return 0;
@@ -210,6 +230,8 @@ int ibv_query_device(UNUSED struct ibv_context *context, struct ibv_device_attr 
 		.max_mr_size = -1, .max_qp = 100, .max_qp_wr = 4096, .max_sge = 2, .max_cqe = ring, .max_mr = 100,
 		.max_qp_rd_atom = 8, .max_qp_init_rd_atom = 4, .max_mcast_grp = 1, .phys_port_cnt = 2, .vendor_id = 0x2c9,
 	};
+	if (getenv("MOCK_VENDOR"))
+		attr->vendor_id = strtoul(getenv("MOCK_VENDOR"), NULL, 16);
 	if (getenv("MOCK_ETHERNET")) // and so another device, to whoever remembers what it can do
 		attr->node_guid = getenv("MOCK_UNPRIVILEGED") ? 2 : 1, attr->device_cap_flags = IBV_DEVICE_MANAGED_FLOW_STEERING;
 	return 0;
@@ -243,6 +265,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *d) {
 	if (!log_fd)
 		log_fd = open_file("log", O_WRONLY | O_CREAT | O_APPEND);
 	removed = 0;
+	tracing = getenv("MOCK_TRACE") != NULL;
 	return &v->context;
 }
 

@@ -1,0 +1,54 @@
+package hw
+
+// quirks are the ways in which a driver differs from what the rest of the package expects.
+// The zero value is a driver that needs no care. The table drivers gives the reasons.
+type quirks struct {
+	scattersInPolls, copiesInPosts    bool
+	forgetsSends, forgetsReceives     bool
+	overtakesReads, stallsFencedReads bool
+	needsReceiveSGE, ignoresSolicited bool
+}
+
+// vendorID is ibv_device_attr's vendor_id.
+type vendorID uint32
+
+const (
+	vendorMellanox vendorID = 0x0002c9
+	vendorRxe      vendorID = 0xffffff
+	vendorSiw      vendorID = 0x626d74
+)
+
+// drivers is the only place that tells one vendor from another.
+//
+// Some care costs nothing, so every driver gets it and it has no entry. Empty SGEs are dropped
+// (sglToC), an empty iWARP read gets an SGE (translate), a Q_Key's top bit is resolved
+// (translateRare), only UD receives keep their GRH flag (takeReceive), and a QP in SQD is reset by
+// way of ERROR (reset). What a device can do at all is found by trying (probe).
+var drivers = map[vendorID]quirks{
+	vendorMellanox: {
+		// The driver mlx5 can deliver a short message inside its completion. The poll would then
+		// copy it with the CPU, even into a region that has been closed since.
+		scattersInPolls: true,
+	},
+	vendorRxe: {
+		// It moves the data inside ibv_post_send, and a long Brief call would hold up the garbage collector.
+		copiesInPosts: true,
+		// Receives that are posted to a QP in ERROR stay in its queue for ever.
+		forgetsReceives: true,
+	},
+	vendorSiw: {
+		// These two are as for rxe.
+		copiesInPosts:   true,
+		forgetsReceives: true,
+		// A QP in ERROR leaves sends in its queue too, and may refuse with ENOTCONN those that it has queued.
+		forgetsSends: true,
+		// It completes a send or a write as soon as TCP has it, ahead of an earlier read.
+		overtakesReads: true,
+		// A read with a fence would never run.
+		stallsFencedReads: true,
+		// It refuses a receive without SGEs.
+		needsReceiveSGE: true,
+		// It takes no receive for solicited, so a CQ that is armed for those would never wake.
+		ignoresSolicited: true,
+	},
+}

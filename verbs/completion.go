@@ -11,15 +11,15 @@ import (
 type WC struct {
 	ID     uint64
 	Status Status
-	Op     Opcode // the request's own, OpRecv or OpRecvWriteImm
+	Op     Opcode // It is the request's own, OpRecv or OpRecvWriteImm.
 	HasImm bool
 	Imm    uint32
 	// Length is the size of the message. In a UD receive it includes the [GRHSize]
 	// bytes of header.
 	Length int
-	QPN    QPN // the local QP
-	SrcQPN QPN // the sender, in a UD receive
-	SrcLID LID // likewise, on InfiniBand
+	QPN    QPN // It names the local QP.
+	SrcQPN QPN // In a UD receive it names the sender.
+	SrcLID LID // On InfiniBand it is that sender's LID.
 	// HasGRH says that the header of a UD receive was filled in. Only InfiniBand can
 	// leave it out, for a sender that gave no GID.
 	HasGRH bool
@@ -54,7 +54,8 @@ func (wc *WC) set(from *provider.WC) {
 	wc.Status = Status(from.Status)
 	wc.Op = Opcode(from.Op + opcodeShift)
 	wc.HasImm = from.Flags&provider.WCHasImm != 0
-	if wc.Imm, wc.Invalidated = from.Imm, 0; from.Flags&provider.WCInvalidated != 0 {
+	wc.Imm, wc.Invalidated = from.Imm, 0
+	if from.Flags&provider.WCInvalidated != 0 {
 		wc.Imm, wc.Invalidated = 0, RKey(from.Imm)
 	}
 	wc.Length = int(from.Length)
@@ -62,7 +63,7 @@ func (wc *WC) set(from *provider.WC) {
 	wc.SrcQPN = QPN(from.SrcQPN)
 	wc.SrcLID, wc.HasGRH = LID(from.SrcLID), from.Flags&provider.WCHasGRH != 0
 	wc.Timestamp = from.Timestamp
-	if wc.cause != from.Cause { // seldom, and a pointer's store has a barrier
+	if wc.cause != from.Cause { // A pointer's store has a barrier, and is seldom needed.
 		wc.cause = from.Cause
 	}
 }

@@ -164,7 +164,8 @@ func (s *SGE) valid() bool { return s.MR != nil && s.Offset >= 0 && uint(s.Lengt
 
 func (s *SGE) put(to *provider.SGE) {
 	mr := s.MR
-	to.Addr, to.Length, to.Key = mr.addr+uint64(s.Offset), uint32(s.Length), mr.lkey
+	to.Addr, to.Key = mr.addr+uint64(s.Offset), mr.lkey
+	to.Length = uint32(s.Length)
 }
 
 // putSGL translates from into to, which is as long.

@@ -48,12 +48,14 @@ func (mw *MW) made() bool { return mw != nil && mw.impl != nil }
 // is not allowed fails with [StatusMWBind].
 func (mw *MW) BindWR(to SGE, access Access) SendWR {
 	wr := SendWR{Op: OpBindMW}
-	if !mw.made() || to.Length != 0 && (!to.MR.made() || to.Offset < 0) {
+	validRange := to.Length == 0 || to.MR.made() && to.Offset >= 0
+	if !mw.made() || !validRange {
 		return wr
 	}
 	first := RKey(mw.impl.Key())
 	wr.Remote.Key, wr.Remote.Length = first&^0xff|(first+RKey(mw.binds.Add(1)))&0xff, to.Length
-	if wr.bind.access = access.rights(); to.Length != 0 {
+	wr.bind.access = access.rights()
+	if to.Length != 0 {
 		wr.bind.addr, wr.bind.region = to.MR.addr+uint64(to.Offset), to.MR.lkey
 	}
 	if access&AccessZeroBased == 0 {

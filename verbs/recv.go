@@ -9,8 +9,8 @@ import (
 // posted, with its SGL.
 type RecvWR struct {
 	_   struct{}
-	ID  uint64 // returned in the completion
-	SGL []SGE  // in regions with AccessLocalWrite; for UD, GRHSize bytes longer than the message
+	ID  uint64 // It is returned in the completion.
+	SGL []SGE  // Its regions need AccessLocalWrite. For UD it is GRHSize bytes longer than the message.
 }
 
 // PostRecv queues receives in order, as one batch (ibv_post_recv). It returns as
@@ -28,9 +28,8 @@ func postRecv(queue provider.RecvQueue, wrs []RecvWR) (int, error) {
 	if err != nil {
 		return 0, wrap("post receive", err)
 	}
-	n, err := putRecvs(free, wrs[:min(int(free.Len), len(wrs))])
-	put := n
-	n, refused := queue.EndRecv(n)
+	put, err := putRecvs(free, wrs[:min(int(free.Len), len(wrs))])
+	n, refused := queue.EndRecv(put)
 	if n == len(wrs) {
 		return n, nil
 	}
@@ -45,7 +44,7 @@ func putRecvs(free provider.Slots[provider.RecvWR], wrs []RecvWR) (int, error) {
 	for i := range wrs {
 		wr, slot := &wrs[i], free.At(i)
 		slot.ID = wr.ID
-		if len(wr.SGL) == 1 && len(slot.SGL) == 1 && wr.SGL[0].valid() { // the commonest shape is spared a call
+		if len(wr.SGL) == 1 && len(slot.SGL) == 1 && wr.SGL[0].valid() { // The commonest shape is spared a call.
 			wr.SGL[0].put(&slot.SGL[0])
 		} else if err := wr.putData(slot); err != nil {
 			return i, err

@@ -14,7 +14,7 @@ type Opcode uint8
 // forgets its Op is refused.
 const (
 	OpWrite       = Opcode(provider.OpWrite + opcodeShift)
-	OpWriteImm    = Opcode(provider.OpWriteImm + opcodeShift) // also consumes a receive
+	OpWriteImm    = Opcode(provider.OpWriteImm + opcodeShift) // It also consumes a receive.
 	OpSend        = Opcode(provider.OpSend + opcodeShift)
 	OpSendImm     = Opcode(provider.OpSendImm + opcodeShift)
 	OpRead        = Opcode(provider.OpRead + opcodeShift)
@@ -32,7 +32,7 @@ const (
 
 	// Only in completions.
 	OpRecv         = Opcode(provider.OpRecv + opcodeShift)
-	OpRecvWriteImm = Opcode(provider.OpRecvWriteImm + opcodeShift) // its buffers are untouched
+	OpRecvWriteImm = Opcode(provider.OpRecvWriteImm + opcodeShift) // Its buffers are untouched.
 
 	opcodeShift = 1
 )
@@ -65,10 +65,10 @@ const (
 // posted, with its SGL and Inline, so all three can be reused at once.
 type SendWR struct {
 	_     struct{}
-	ID    uint64 // returned in the completion
+	ID    uint64 // It is returned in the completion.
 	Op    Opcode
 	Flags SendFlags
-	Imm   uint32 // for OpSendImm and OpWriteImm
+	Imm   uint32 // It is for OpSendImm and OpWriteImm.
 
 	// SGL holds the data of a send or write, and takes that of a read. For an
 	// atomic its first 8 bytes take the word's old value, in the host's byte order.
@@ -84,8 +84,8 @@ type SendWR struct {
 	// again. If the peer may change them meanwhile, check what arrives, as by a checksum.
 	Remote RemoteBuffer
 
-	Compare, Swap uint64 // OpCompareSwap stores Swap if the word equals Compare
-	Add           uint64 // OpFetchAdd
+	Compare, Swap uint64 // OpCompareSwap stores Swap if the word equals Compare.
+	Add           uint64 // OpFetchAdd adds it.
 
 	// The destination of a UD send. A Q_Key with its top bit set stands for the
 	// sending QP's own.
@@ -103,18 +103,26 @@ func (qp *QP) PostSend(wrs ...SendWR) (int, error) {
 	if len(wrs) == 1 && qp.made() && wrs[0].plainInline() {
 		wr := &wrs[0]
 		shared.RaceSync()
-		flags := provider.SendFlags(wr.Flags ^ FlagUnsignaled)
-		if qp.impl.PostInline(wr.ID, wr.Op.inner(), flags, wr.Remote.Addr, provider.Key(wr.Remote.Key), shared.NoEscape(wr.Inline)) {
+		if qp.impl.PostInline(wr.ID, wr.Op.inner(), wr.Flags.inner(), wr.Remote.Addr, provider.Key(wr.Remote.Key), shared.NoEscape(wr.Inline)) {
 			return 1, nil
 		}
 	}
 	return qp.postSend(wrs, nil)
 }
 
+// plainInline reports whether a request is a valid send or write of inline data, without a fence.
 func (wr *SendWR) plainInline() bool {
 	return len(wr.Inline) > 0 && len(wr.SGL) == 0 && wr.Flags&^(FlagUnsignaled|FlagSolicited) == 0 &&
 		(wr.Op == OpSend || wr.Op == OpWrite && len(wr.Inline) <= wr.Remote.Length)
 }
+
+// hasOneSGE reports whether a request's data is a single valid SGE.
+func (wr *SendWR) hasOneSGE() bool {
+	return len(wr.SGL) == 1 && len(wr.Inline) == 0 && wr.SGL[0].valid()
+}
+
+// inner turns FlagUnsignaled into its opposite, which has the same bit.
+func (f SendFlags) inner() provider.SendFlags { return provider.SendFlags(f ^ FlagUnsignaled) }
 
 func (qp *QP) postSend(wrs []SendWR, call *provider.Call) (int, error) {
 	if !qp.made() {
@@ -125,9 +133,8 @@ func (qp *QP) postSend(wrs []SendWR, call *provider.Call) (int, error) {
 	if err != nil {
 		return 0, wrap("post send", err)
 	}
-	n, err := putSends(free, wrs[:min(int(free.Len), len(wrs))], call)
-	put := n
-	n, refused := qp.impl.EndSend(n)
+	put, err := putSends(free, wrs[:min(int(free.Len), len(wrs))], call)
+	n, refused := qp.impl.EndSend(put)
 	if n == len(wrs) {
 		return n, nil
 	}
@@ -146,19 +153,20 @@ func putSends(free provider.Slots[provider.SendWR], wrs []SendWR, call *provider
 	for ; i < len(wrs); i++ {
 		wr, slot := &wrs[i], free.At(i)
 		op := wr.Op.inner()
-		slot.ID, slot.Op, slot.Imm = wr.ID, op, wr.Imm
-		slot.Flags = provider.SendFlags(wr.Flags ^ FlagUnsignaled)
-		if slot.Call != call { // seldom, and a pointer's store has a barrier
+		slot.ID, slot.Op = wr.ID, op
+		slot.Imm, slot.Flags = wr.Imm, wr.Flags.inner()
+		if slot.Call != call { // A pointer's store has a barrier, and is seldom needed.
 			slot.Call = call
 		}
 		// The commonest shapes are spared a call.
-		switch length, from, to := len(wr.Inline), wr.SGL, slot.SGL; {
-		case length >= 8 && length <= 16 && length <= len(slot.Inline) && len(from) == 0:
+		switch length := len(wr.Inline); {
+		case length >= 8 && length <= min(16, len(slot.Inline)) && len(wr.SGL) == 0:
+			// Two words that may overlap cover these lengths.
 			*(*[8]byte)(slot.Inline), *(*[8]byte)(slot.Inline[length-8:]) = [8]byte(wr.Inline), [8]byte(wr.Inline[length-8:])
 			slot.Length, slot.Flags = length, slot.Flags|provider.SendInline
-		case length == 0 && len(from) == 1 && cap(to) > 0 && from[0].valid():
-			from[0].put(&to[:1][0])
-			slot.SGL, slot.Length = slot.SGL[:1], from[0].Length
+		case wr.hasOneSGE() && cap(slot.SGL) > 0:
+			slot.SGL, slot.Length = slot.SGL[:1], wr.SGL[0].Length
+			wr.SGL[0].put(&slot.SGL[0])
 		default:
 			if err := wr.putData(slot); err != nil {
 				return i, err
@@ -192,27 +200,37 @@ func putSends(free provider.Slots[provider.SendWR], wrs []SendWR, call *provider
 	return len(wrs), nil
 }
 
-// putRun is putSends for sends and writes of one SGE, up to the first other request.
-// Without calls, its loop keeps to registers.
+// putRun is putSends for sends and writes of one SGE, up to the first other request. Without calls,
+// its loop keeps to registers. TestShortcutsDecideNothing compares it with the general loop.
 func putRun(ring []provider.SendWR, first int, wrs []SendWR) int {
 	for i := range wrs {
 		wr, slot := &wrs[i], &ring[(first+i)&(len(ring)-1)]
-		if len(wr.SGL) != 1 || len(slot.SGL) != 1 || len(wr.Inline) != 0 || slot.Call != nil || wr.Flags&^allSendFlags != 0 {
+		if !wr.hasOneSGE() || wr.Flags&^allSendFlags != 0 {
 			return i
 		}
+		if len(slot.SGL) != 1 || slot.Call != nil {
+			return i // The slot's last request had another shape.
+		}
 		from := &wr.SGL[0]
-		if !from.valid() || (wr.Op != OpWrite || from.Length > wr.Remote.Length) && (wr.Op != OpSend || wr.AH != nil || slot.AH != nil) {
+		if wr.Op == OpWrite {
+			if from.Length > wr.Remote.Length {
+				return i
+			}
+		} else if wr.Op != OpSend || wr.AH != nil || slot.AH != nil {
 			return i
 		}
 		from.put(&slot.SGL[0])
-		slot.ID, slot.Op, slot.Imm, slot.Flags = wr.ID, wr.Op.inner(), wr.Imm, provider.SendFlags(wr.Flags^FlagUnsignaled)
-		slot.Length, slot.Addr, slot.RKey = from.Length, wr.Remote.Addr, provider.Key(wr.Remote.Key)
+		slot.ID, slot.Op = wr.ID, wr.Op.inner()
+		slot.Imm, slot.Flags = wr.Imm, wr.Flags.inner()
+		slot.Addr, slot.RKey = wr.Remote.Addr, provider.Key(wr.Remote.Key)
+		slot.Length = from.Length
 	}
 	return len(wrs)
 }
 
 func (wr *SendWR) putData(slot *provider.SendWR) error {
-	if slot.Length = len(wr.Inline); slot.Length > 0 {
+	slot.Length = len(wr.Inline)
+	if slot.Length > 0 {
 		if len(wr.SGL) > 0 {
 			return provider.Invalidf("both SGL and Inline are set: use one")
 		}
@@ -230,7 +248,8 @@ func (wr *SendWR) putData(slot *provider.SendWR) error {
 }
 
 func (wr *SendWR) putDestination(slot *provider.SendWR) {
-	slot.AH, slot.QPN, slot.QKey = nil, provider.QPN(wr.QPN), provider.QKey(wr.QKey)
+	slot.AH = nil
+	slot.QPN, slot.QKey = provider.QPN(wr.QPN), provider.QKey(wr.QKey)
 	if wr.AH != nil {
 		slot.AH = wr.AH.impl
 	}

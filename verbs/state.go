@@ -273,7 +273,8 @@ func setTimeout(to *provider.Timeout, d time.Duration) error {
 		return nil
 	}
 	var ok bool
-	if *to, ok = provider.TimeoutAtLeast(cmp.Or(d, defaultTimeout)); !ok || d < 0 {
+	*to, ok = provider.TimeoutAtLeast(cmp.Or(d, defaultTimeout))
+	if !ok || d < 0 {
 		return provider.Invalidf("Timeout is %v, and must be NoTimeout or from 0 to %v", d, provider.Timeout(provider.MaxTimerCode).Duration())
 	}
 	return nil

@@ -195,20 +195,24 @@ func (id *ID) listenFrom(from phase, backlog int) error {
 func (id *ID) follow() {
 	id.missed = nil
 	if id.isWildcard() {
+		take := id.Cover
+		if id.phase == listening {
+			take = id.Serve
+		}
 		addrs := id.covered(id.Path.Local.Addr())
 		id.keepOnly(addrs...)
 		for _, addr := range addrs {
-			id.missed = errors.Join(id.missed, id.Cover(netip.AddrPortFrom(addr, id.Path.Local.Port())))
+			id.missed = errors.Join(id.missed, take(netip.AddrPortFrom(addr, id.Path.Local.Port())))
 		}
-	}
-	if id.phase != listening {
 		return
 	}
-	if !id.Path.Local.IsValid() {
+	if id.phase == listening && !id.Path.Local.IsValid() {
 		id.keepOnly(id.manager.backend.Addresses()...)
 	}
 	for _, c := range slices.Clone(id.claims) {
-		id.missed = errors.Join(id.missed, id.Serve(c.local))
+		if c.wireErr != nil { // The address may have been tentative.
+			id.missed = errors.Join(id.missed, id.Serve(c.local))
+		}
 	}
 }
 

@@ -24,7 +24,8 @@ func lookup(ctx context.Context, address string) ([]netip.AddrPort, error) {
 	literal, err := netip.ParseAddr(cmp.Or(host, "::"))
 	addrs := []netip.Addr{literal}
 	if err != nil {
-		if addrs, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host); err != nil {
+		addrs, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -33,11 +33,11 @@ func (l *Listener) bind() error {
 	case err != nil:
 		return err
 	case ch.Software() == provider.TransportIB && len(l.ids) == 0:
-		return l.bindNamed(string(ch.Transport)) // opening the default device says what is wrong
+		return l.bindNamed(string(ch.Transport)) // Opening the default device says what is wrong.
 	case ch.Software() == provider.TransportIB:
 		return nil
 	case ch.Software() == provider.TransportIWARP && len(served) > 0:
-		return l.bindEach(ch, list, served) // TCP's wildcard would clash with the kernel's ports
+		return l.bindEach(ch, list, served) // TCP's wildcard would clash with the kernel's ports.
 	}
 	return l.bindWildcard(ch, served)
 }
@@ -144,7 +144,8 @@ func (l *Listener) bindOn(device *verbs.Device) error {
 	if err != nil {
 		return err
 	}
-	if err = id.Bind(l.addr); err == nil {
+	err = id.Bind(l.addr)
+	if err == nil {
 		err = id.Listen(cmp.Or(l.config.backlog, defaultBacklog))
 	}
 	if err != nil {
@@ -152,6 +153,7 @@ func (l *Listener) bindOn(device *verbs.Device) error {
 		release(device)
 		return err
 	}
-	l.addr, l.ids, l.devices = id.Route().Local, append(l.ids, id), append(l.devices, device)
+	l.addr = id.Route().Local
+	l.ids, l.devices = append(l.ids, id), append(l.devices, device)
 	return nil
 }

@@ -11,6 +11,10 @@ import (
 	"github.com/weft/weft/verbs"
 )
 
+// A Conn's handler passes the one event that completes set-up to the call that waits for it. Whatever
+// ends the Conn calls stop, where the first cause wins: it is recorded, the QP is failed, and only then
+// is done closed. The handler never blocks.
+
 // Conn is one end of a connection (rdma_cm_id), with its QP. With [WithUD] or from
 // [JoinMulticast] it is a UD QP, whose peers know nothing of its end. It must be
 // closed.
@@ -19,17 +23,17 @@ type Conn struct {
 	device   *verbs.Device
 	config   config
 	route    provider.CMRoute
-	answered chan provider.CMEvent // takes the one event that completes set-up
-	ended    chan struct{}         // closed by the ID's last event, or by Close
+	answered chan provider.CMEvent // It takes the one event that completes set-up.
+	ended    chan struct{}         // The ID's last event closes it, or Close does.
 	done     chan struct{}
 	endOnce  sync.Once
 
 	mu sync.Mutex
 	resources
-	private     []byte // the peer's
+	private     []byte // This is the peer's.
 	mtu         verbs.MTU
 	destination Destination
-	err         error // why it is ending; set before done is closed
+	err         error // It says why the Conn is ending, and is set before done is closed.
 	closed      bool
 }
 
@@ -142,7 +146,7 @@ func (c *Conn) Disconnect(ctx context.Context) error {
 	c.stop(provider.Errorf(ErrDisconnected, "this end has disconnected"))
 	select {
 	case <-c.done:
-	case <-ctx.Done(): // the peer is still told
+	case <-ctx.Done(): // The peer is still told.
 	}
 	if c.config.ud {
 		return nil
@@ -204,8 +208,8 @@ func (c *Conn) stop(cause error) {
 		close(c.done)
 		return
 	}
-	go func() { // a stopped peer can hold up its QP, but must not hold up the handler
-		bridge.QP(c.qp).Abort(cause.Error()) // fails only if the QP is closed, or after that wait
+	go func() { // A stopped peer can hold up its QP, but must not hold up the handler.
+		bridge.QP(c.qp).Abort(cause.Error()) // This fails only if the QP is closed, or after that wait.
 		close(c.done)
 	}()
 }

@@ -15,7 +15,7 @@ const QKey = verbs.QKey(provider.CMQKey)
 // (rdma_ud_param).
 type Destination struct {
 	_    struct{}
-	AH   *verbs.AH // closed with the Conn
+	AH   *verbs.AH // It is closed with the Conn.
 	QPN  verbs.QPN
 	QKey verbs.QKey
 }

@@ -20,8 +20,8 @@ var opened struct {
 type openedDevice struct {
 	device  *verbs.Device
 	name    string
-	options provider.Options // the environment's, when it was opened
-	holders int              // listeners, connections, PDs and CQs
+	options provider.Options // The environment had these when it was opened.
+	holders int              // It counts listeners, connections, PDs and CQs.
 }
 
 // open returns a device by name, held once.
@@ -57,7 +57,7 @@ func release(device *verbs.Device) { changeHolds(device, -1) }
 
 func changeHolds(device *verbs.Device, change int) {
 	if unused := countHolders(device, change); unused {
-		device.Close() // fails only if the program has closed it
+		device.Close() // This fails only if the program has closed it.
 	}
 }
 
@@ -68,7 +68,8 @@ func countHolders(device *verbs.Device, change int) (unused bool) {
 	if i < 0 {
 		return false
 	}
-	if opened.list[i].holders += change; opened.list[i].holders > 0 {
+	opened.list[i].holders += change
+	if opened.list[i].holders > 0 {
 		return false
 	}
 	opened.list = slices.Delete(opened.list, i, i+1)

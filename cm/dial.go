@@ -52,11 +52,13 @@ func start(ctx context.Context, config config, remote netip.AddrPort, finish fun
 		return nil, err
 	}
 	c := newConn(device, config)
-	if c.id, err = newID(device, config.space(), c.handle); err != nil {
+	c.id, err = newID(device, config.space(), c.handle)
+	if err != nil {
 		release(device)
 		return nil, err
 	}
-	if err = c.resolve(ctx, remote); err == nil {
+	err = c.resolve(ctx, remote)
+	if err == nil {
 		err = finish(c, ctx)
 	}
 	if err != nil {
@@ -115,7 +117,7 @@ func (c *Conn) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	route := c.id.Route() // TCP has chosen the port
+	route := c.id.Route() // TCP has chosen the port.
 	c.mu.Lock()
 	c.private, c.route = event.Private, route
 	c.mu.Unlock()

@@ -39,8 +39,8 @@ const ReasonConsumer = 28
 // RejectError is a peer's rejection (RDMA_CM_EVENT_REJECTED).
 type RejectError struct {
 	_           struct{}
-	Reason      int    // InfiniBand's code
-	PrivateData []byte // padded with zeros
+	Reason      int    // This is InfiniBand's code.
+	PrivateData []byte // It is padded with zeros.
 	text        string
 }
 

@@ -13,16 +13,20 @@ import (
 	"github.com/weft/weft/verbs"
 )
 
+// The handlers of a listener's IDs run on their devices' goroutines, and append requests to waiting.
+// Next takes them out. A request is in one place only: whoever removes it from waiting, under mu,
+// either returns it to the program with a hold on its device, or closes its ID.
+
 // Listener takes requests on a port. It must be closed.
 type Listener struct {
 	config   config
 	addr     netip.AddrPort
 	devices  []*verbs.Device
-	ids      []provider.CMID  // one for each device
-	wildcard *softcm.Wildcard // serves the software devices, unless ids do
-	missed   []error          // why a wildcard leaves out some kernel devices
-	arrived  chan struct{}    // holds a token while waiting may have a request
-	life     context.Context  // ends, with the cause, when it or its device is closed
+	ids      []provider.CMID  // There is one for each device.
+	wildcard *softcm.Wildcard // It serves the software devices, unless ids do.
+	missed   []error          // These say why a wildcard leaves out some kernel devices.
+	arrived  chan struct{}    // It holds a token while waiting may have a request.
+	life     context.Context  // It ends, with the cause, when the listener or its device is closed.
 	end      context.CancelCauseFunc
 
 	mu      sync.Mutex
@@ -113,7 +117,8 @@ func (l *Listener) handle(device *verbs.Device, event provider.CMEvent) {
 		event.ID.Close()
 	default:
 		r := &Request{listener: l, conn: newConn(device, l.config)}
-		r.conn.id, r.conn.route, r.conn.private = event.ID, event.ID.Route(), event.Private
+		r.conn.id, r.conn.route = event.ID, event.ID.Route()
+		r.conn.private = event.Private
 		event.ID.SetHandler(r.handle)
 		l.waiting = append(l.waiting, r)
 		l.signal()
@@ -153,7 +158,8 @@ func (l *Listener) take() *Request {
 		return nil
 	}
 	r := l.waiting[0]
-	if l.waiting[0], l.waiting = nil, l.waiting[1:]; len(l.waiting) > 0 {
+	l.waiting[0], l.waiting = nil, l.waiting[1:]
+	if len(l.waiting) > 0 {
 		l.signal()
 	}
 	hold(r.conn.device)

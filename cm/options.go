@@ -86,7 +86,7 @@ const (
 	MaxAcceptData   = 196
 	MaxRejectData   = 148
 	MaxUDDialData   = 180
-	MaxUDAnswerData = 136 // in accepting or rejecting
+	MaxUDAnswerData = 136 // This holds for accepting and for rejecting.
 )
 
 // WithPrivateData sends a copy of data with the request, or with the acceptance.

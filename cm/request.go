@@ -65,7 +65,7 @@ func (r *Request) Accept(ctx context.Context, options ...Option) (*Conn, error) 
 		return nil, wrap("accept", errDecided)
 	}
 	if err := c.accept(ctx, options); err != nil {
-		c.id.Reject(nil) // too late if the acceptance has left, and then Close tells the peer
+		c.id.Reject(nil) // This is too late if the acceptance has left, and then Close tells the peer.
 		c.abandon(ctx)
 		return nil, wrap("accept "+c.route.Remote.String(), err)
 	}
@@ -122,6 +122,6 @@ func (r *Request) Reject(data []byte) error {
 	if err := c.id.Reject(data); errors.Is(err, provider.ErrInvalid) {
 		return wrap("reject", err)
 	}
-	r.decided = true // a peer that has given up needs no answer
+	r.decided = true // A peer that has given up needs no answer.
 	return c.Close()
 }

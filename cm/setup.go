@@ -16,18 +16,20 @@ type resources struct {
 	pd             *verbs.PD
 	sendCQ, recvCQ *verbs.CQ
 	qp             *verbs.QP
-	undo           []func() error // closes its own, last first
+	undo           []func() error // These close its own, the last first.
 }
 
 // roomyCQ serves a queue whose depth is not known here: an SRQ, or one of the default depth.
 const roomyCQ = 1024
 
 func (r *resources) make(device *verbs.Device, c *config, id provider.CMID) (err error) {
-	if r.pd, r.qp = c.pd, c.sharedQP; r.qp != nil {
+	r.pd, r.qp = c.pd, c.sharedQP
+	if r.qp != nil {
 		return nil
 	}
 	if r.pd == nil {
-		if r.pd, err = device.AllocPD(); err != nil {
+		r.pd, err = device.AllocPD()
+		if err != nil {
 			return err
 		}
 		r.undo = append(r.undo, abandoning(r.pd))
@@ -42,17 +44,20 @@ func (r *resources) make(device *verbs.Device, c *config, id provider.CMID) (err
 	if c.oneCQ {
 		sendSize += recvSize
 	}
-	if r.sendCQ, err = r.cq(device, qp.SendCQ, sendSize); err != nil {
+	r.sendCQ, err = r.cq(device, qp.SendCQ, sendSize)
+	if err != nil {
 		return err
 	}
 	if c.oneCQ {
 		qp.RecvCQ = cmp.Or(qp.RecvCQ, r.sendCQ)
 	}
-	if r.recvCQ, err = r.cq(device, qp.RecvCQ, recvSize); err != nil {
+	r.recvCQ, err = r.cq(device, qp.RecvCQ, recvSize)
+	if err != nil {
 		return err
 	}
 	qp.SendCQ, qp.RecvCQ = r.sendCQ, r.recvCQ
-	if r.qp, err = r.pd.CreateQP(qp); err != nil {
+	r.qp, err = r.pd.CreateQP(qp)
+	if err != nil {
 		return err
 	}
 	r.undo = append(r.undo, r.qp.Close)
@@ -60,7 +65,8 @@ func (r *resources) make(device *verbs.Device, c *config, id provider.CMID) (err
 	if c.ud {
 		init.QKey = QKey
 	}
-	if err = r.qp.ToInit(init); err == nil && transport(device) == provider.TransportIB {
+	err = r.qp.ToInit(init)
+	if err == nil && transport(device) == provider.TransportIB {
 		err = r.enterPartition(id)
 	}
 	if err != nil || !c.ud {
@@ -120,7 +126,7 @@ func (c *Conn) prepare() (provider.CMParams, error) {
 	if err == nil && c.config.prepare != nil {
 		err = c.config.prepare(c)
 	}
-	params, _ := c.config.tuning.params() // checked with the options
+	params, _ := c.config.tuning.params() // It was checked with the options.
 	params.QP, params.SRQ = provider.QPN(made.qp.Endpoint().QPN), c.config.qpConfig.SRQ != nil
 	params.Private = get(c, func() []byte { return c.config.private })
 	params.TrafficClass = c.config.trafficClass
@@ -132,7 +138,7 @@ func (c *Conn) connectQP(own *provider.CMParams) error {
 	wishes := *own
 	for _, state := range []provider.State{provider.StateRTR, provider.StateRTS} {
 		attr, mask, err := c.id.QPAttr(state)
-		if err != nil || mask == 0 { // on iWARP the connection manager moves the QP
+		if err != nil || mask == 0 { // On iWARP the connection manager moves the QP.
 			return err
 		}
 		c.config.tuning.adjust(&attr, wishes)
@@ -142,7 +148,7 @@ func (c *Conn) connectQP(own *provider.CMParams) error {
 			c.mtu = verbs.MTU(attr.MTU)
 		}
 		if err != nil {
-			err = cmp.Or(c.err, err) // the connection's end has failed the QP
+			err = cmp.Or(c.err, err) // The connection's end has failed the QP.
 		}
 		c.mu.Unlock()
 		if err != nil {
@@ -166,7 +172,7 @@ func (c *Conn) await(ctx context.Context) (provider.CMEvent, error) {
 	case <-ctx.Done():
 	}
 	select {
-	case event := <-c.answered: // a short connection may have delivered messages
+	case event := <-c.answered: // A short connection may have delivered messages.
 		return event, nil
 	case <-c.done:
 		return provider.CMEvent{}, c.err

@@ -24,7 +24,7 @@ func (c *Conn) supervise() {
 func (c *Conn) failed(cause string, iwarp bool) {
 	err := provider.Errorf(ErrDisconnected, "the QP has failed: %s", cause)
 	if !iwarp {
-		c.stop(err) // on iWARP the ID's event is on its way, and knows more
+		c.stop(err) // On iWARP the ID's event is on its way, and knows more.
 	}
 	if c.config.ud {
 		return
@@ -33,6 +33,6 @@ func (c *Conn) failed(cause string, iwarp bool) {
 	case <-c.ended:
 	case <-time.After(farewellDelay):
 		c.stop(err)
-		c.id.Disconnect() // fails only if the ID is closed
+		c.id.Disconnect() // This fails only if the ID is closed.
 	}
 }

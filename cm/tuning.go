@@ -53,7 +53,8 @@ func (t Tuning) params() (provider.CMParams, error) {
 	}
 	if t.Timeout != verbs.NoTimeout {
 		var ok bool
-		if p.Timeout, ok = provider.TimeoutAtLeast(cmp.Or(t.Timeout, defaultTimeout)); !ok || t.Timeout < 0 {
+		p.Timeout, ok = provider.TimeoutAtLeast(cmp.Or(t.Timeout, defaultTimeout))
+		if !ok || t.Timeout < 0 {
 			return p, provider.Invalidf("Timeout is %v, and must be verbs.NoTimeout or from 0 to %v", t.Timeout, provider.Timeout(provider.MaxTimerCode).Duration())
 		}
 	}

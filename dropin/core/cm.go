@@ -35,7 +35,8 @@ var cmState = struct {
 
 func newCMHandle() cmHandle {
 	for {
-		if cmState.last++; cmState.ids[cmState.last] == nil && cmState.groups[cmState.last] == nil {
+		cmState.last++
+		if cmState.ids[cmState.last] == nil && cmState.groups[cmState.last] == nil {
 			return cmState.last
 		}
 	}
@@ -93,7 +94,7 @@ func core_cm_write(fd C.int, command C.uintptr_t, length C.size_t) C.int {
 type cmCall struct {
 	channel *cmChannel
 	header  C.struct_rdma_ucm_cmd_hdr
-	body    C.__u64 // its address
+	body    C.__u64 // This is its address.
 }
 
 // cmdWriteEvent is RDMA_USER_CM_CMD_WRITE_CM_EVENT, the last command, which older headers lack.
@@ -147,7 +148,7 @@ func cmCommand[T any](serve func(*cmCall, *T) error) func(*cmCall) error {
 		var command T
 		size := unsafe.Sizeof(command)
 		if c.header.cmd == C.RDMA_USER_CM_CMD_CONNECT || c.header.cmd == C.RDMA_USER_CM_CMD_ACCEPT {
-			size -= C.sizeof_struct_rdma_ucm_ece // a later addition, which only vendors use
+			size -= C.sizeof_struct_rdma_ucm_ece // That is a later addition, which only vendors use.
 		}
 		if uintptr(c.header.in) < size {
 			return syscall.EINVAL

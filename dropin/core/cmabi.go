@@ -22,7 +22,7 @@ func bytesOf[T any](value *T) []byte {
 
 // atAddress lets use touch the program's memory. A bad address is EFAULT.
 func atAddress(address C.__u64, size uintptr, use func([]byte)) (err error) {
-	const firstPage = 4096 // the runtime takes a pointer into it for corruption
+	const firstPage = 4096 // The runtime takes a pointer into it for corruption.
 	if address < firstPage {
 		return syscall.EFAULT
 	}

@@ -62,7 +62,7 @@ func (id *cmID) towards(remote netip.Addr) (string, error) {
 		return "", err
 	}
 	source, err := devices.SourceTowards(remote)
-	if err != nil && !remote.IsMulticast() { // a group is joined on the device, whatever the route
+	if err != nil && !remote.IsMulticast() { // A group is joined on the device, whatever the route.
 		return "", err
 	}
 	return list[max(holder(list, source), 0)].Name, nil

@@ -23,8 +23,8 @@ const (
 	cmRedials     = 6
 	cmFirstRedial = 5 * time.Millisecond
 
-	rejectVendorOption = 35 // the reason of rdma_reject_ece
-	notifyEstablished  = 4  // IBV_EVENT_COMM_EST
+	rejectVendorOption = 35 // This is the reason that rdma_reject_ece gives.
+	notifyEstablished  = 4  // This is IBV_EVENT_COMM_EST.
 )
 
 func (id *cmID) ackTimeout() provider.Timeout {
@@ -70,7 +70,7 @@ func (c *cmCall) connect(cmd *C.struct_rdma_ucm_connect) error {
 
 func (id *cmID) dial() error {
 	err := id.ends[0].Connect(id.dialling)
-	if errors.Is(err, provider.ErrRefused) { // known at once on this host, but programs expect an event
+	if errors.Is(err, provider.ErrRefused) { // That is known at once on this host, but programs expect an event.
 		id.refused(err)
 		return nil
 	}
@@ -123,7 +123,8 @@ func (c *cmCall) accept(cmd *C.struct_rdma_ucm_accept) error {
 	next := cmAccepted
 	switch {
 	case cmd.conn_param.valid != 0:
-		if err = id.ends[0].Accept(id.params(&cmd.conn_param)); err == nil {
+		err = id.ends[0].Accept(id.params(&cmd.conn_param))
+		if err == nil {
 			id.uid = cmd.uid
 		}
 	case id.stage == cmConnecting || id.stage == cmEstablished && id.iwarp():
@@ -162,7 +163,9 @@ func (c *cmCall) notify(cmd *C.struct_rdma_ucm_notify) error {
 	switch id, err := c.peered(cmd.id); {
 	case err != nil || id.iwarp():
 		return err
-	case cmd.event != notifyEstablished || id.datagram() || id.stage < cmAccepted || id.disconnected:
+	case cmd.event != notifyEstablished || id.datagram():
+		return syscall.EINVAL
+	case id.stage < cmAccepted || id.disconnected:
 		return syscall.EINVAL
 	case id.stage == cmEstablished:
 		return syscall.EISCONN

@@ -40,18 +40,19 @@ var errNoEvent = errors.New("the channel is empty")
 type cmEvent struct {
 	id          *cmID
 	kind        cmEventKind
-	status      C.int // an errno, negated, or a code of InfiniBand's
+	status      C.int // This is an errno, negated, or a code of InfiniBand's.
 	private     []byte
 	offer       provider.CMOffer
 	destination provider.CMDestination
-	request     *cmID // gets its handle when the event is read
+	request     *cmID // It gets its handle when the event is read.
 	group       *cmGroup
-	argument    uint64 // of an event that the program has written
+	argument    uint64 // Only an event that the program has written has one.
 }
 
 // post drops the events of a request that has not been accepted: accepting it will fail.
 func (id *cmID) post(event *cmEvent) {
-	if event.id = id; id.stage != cmRequested {
+	event.id = id
+	if id.stage != cmRequested {
 		id.channel.put(event)
 	}
 }
@@ -97,7 +98,7 @@ func (id *cmID) translate(device *cmDevice, e provider.CMEvent) {
 // failure describes a failed set-up as Linux does, which differs with the protocol.
 func (id *cmID) failure(err error) *cmEvent {
 	event := &cmEvent{kind: eventRejected}
-	reason := mad.ReasonConsumer // also what a kernel says for a process that has died
+	reason := mad.ReasonConsumer // A kernel also says this for a process that has died.
 	var rejection *provider.Rejection
 	switch {
 	case errors.As(err, &rejection):
@@ -129,7 +130,7 @@ func (id *cmID) failure(err error) *cmEvent {
 func (c *cmCall) getEvent(cmd *C.struct_rdma_ucm_get_event) error {
 	var response C.struct_rdma_ucm_event_resp
 	optional := unsafe.Sizeof(response) - unsafe.Offsetof(response.reserved)
-	if err := respond(c, cmd.response, &response, optional); err != nil { // so that no event is lost
+	if err := respond(c, cmd.response, &response, optional); err != nil { // A bad address must lose no event.
 		return err
 	}
 	event, ok := c.channel.take()
@@ -138,7 +139,8 @@ func (c *cmCall) getEvent(cmd *C.struct_rdma_ucm_get_event) error {
 	}
 	id := event.id
 	id.reported++
-	response.uid, response.id, response.event, response.status = id.uid, id.handle, C.__u32(event.kind), C.__u32(event.status)
+	response.uid, response.id = id.uid, id.handle
+	response.event, response.status = C.__u32(event.kind), C.__u32(event.status)
 	if event.request != nil {
 		response.id = newCMHandle()
 		event.request.register(c.channel, response.id)
@@ -195,7 +197,8 @@ func (e *cmEvent) connectionParams() *C.struct_rdma_ucm_conn_param {
 func (e *cmEvent) datagramParams() *C.struct_rdma_ucm_ud_param {
 	p := &C.struct_rdma_ucm_ud_param{}
 	if e.kind == eventEstablished || e.kind == eventJoined {
-		p.qp_num, p.qkey, p.ah_attr = C.__u32(e.destination.QPN), C.__u32(e.destination.QKey), kernelRoute(e.destination.Route)
+		p.qp_num, p.qkey = C.__u32(e.destination.QPN), C.__u32(e.destination.QKey)
+		p.ah_attr = kernelRoute(e.destination.Route)
 	}
 	p.private_data_len = C.__u8(copy(bytesOf(&p.private_data), e.private))
 	return p

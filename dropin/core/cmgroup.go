@@ -27,7 +27,8 @@ func (c *cmCall) join(cmd *C.struct_rdma_ucm_join_ip_mcast) error {
 	if err != nil {
 		return err
 	}
-	if !id.datagram() || !id.placed() || id.stage != cmBound && id.stage != cmAddressResolved {
+	unused := id.stage == cmBound || id.stage == cmAddressResolved
+	if !id.datagram() || !id.placed() || !unused {
 		return syscall.EINVAL
 	}
 	// An end has one group, and an ID may have many.

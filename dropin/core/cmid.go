@@ -21,7 +21,7 @@ const (
 	cmListening
 	cmAddressResolved
 	cmRouteResolved
-	cmConnecting // this and the later ones have a peer
+	cmConnecting // This and the later ones have a peer.
 	cmRequested
 	cmAccepted
 	cmEstablished
@@ -31,18 +31,18 @@ const (
 // cmID is rdma_cm_id.
 type cmID struct {
 	handle   cmHandle
-	uid      C.__u64 // the library's name for it; a request has none until it is accepted
+	uid      C.__u64 // This is the library's name for it. A request has none until it is accepted.
 	channel  *cmChannel
 	space    provider.PortSpace
 	stage    cmStage
-	ends     []cmEnd          // one for each device that it is bound on
-	wildcard *softcm.Wildcard // in place of ends
-	reported C.__u32          // events, which the library waits to see acknowledged
+	ends     []cmEnd          // There is one for each device that it is bound on.
+	wildcard *softcm.Wildcard // It stands in place of ends.
+	reported C.__u32          // It counts events, which the library waits to see acknowledged.
 	cmOptions
 
 	dialling             provider.CMParams
 	redials              int
-	hungUp, disconnected bool // the program has called rdma_disconnect; the event has come
+	hungUp, disconnected bool // They say that the program has called rdma_disconnect, and that the event has come.
 }
 
 // cmOptions are those of rdma_set_option. A request inherits its listener's.
@@ -121,7 +121,7 @@ func (id *cmID) destroy() {
 func (id *cmID) unbind() {
 	for _, end := range id.ends {
 		if id.stage == cmRequested {
-			end.Reject(nil) // as Linux does; closing would say that nothing listens
+			end.Reject(nil) // Linux does so too. Closing would say that nothing listens.
 		}
 		end.Close()
 	}
@@ -177,9 +177,11 @@ func (c *cmCall) setOption(cmd *C.struct_rdma_ucm_set_option) error {
 		}
 		id.timeout, id.timeoutSet = timeout, true
 		return nil
-	case C.RDMA_OPTION_ID_REUSEADDR: // a port is free as soon as its ID is gone, and is never shared
+	case C.RDMA_OPTION_ID_REUSEADDR: // A port is free as soon as its ID is gone, and is never shared.
 		var on C.int
-		if err = readOption(cmd, &on); err == nil && id.stage != cmIdle && (on == 0 || id.stage == cmListening) {
+		err := readOption(cmd, &on)
+		tooLate := id.stage == cmListening || id.stage != cmIdle && on == 0
+		if err == nil && tooLate {
 			return syscall.EINVAL
 		}
 		return err
@@ -188,7 +190,8 @@ func (c *cmCall) setOption(cmd *C.struct_rdma_ucm_set_option) error {
 		if id.stage > cmBound {
 			return syscall.EINVAL
 		}
-		if err = readOption(cmd, &on); err == nil {
+		err = readOption(cmd, &on)
+		if err == nil {
 			id.only6 = on != 0
 		}
 		return err

@@ -19,7 +19,7 @@ func (c *cmCall) queryRoute(cmd *C.struct_rdma_ucm_query) error {
 	if err != nil {
 		return err
 	}
-	response := C.struct_rdma_ucm_query_route_resp{ibdev_index: math.MaxUint32} // the GUID names the device
+	response := C.struct_rdma_ucm_query_route_resp{ibdev_index: math.MaxUint32} // The GUID names the device.
 	if id.wildcard != nil {
 		response.src_addr = sockaddr(id.wildcard.Addr())
 	}
@@ -65,11 +65,13 @@ func (c *cmCall) initQPAttr(cmd *C.struct_rdma_ucm_init_qp_attr) error {
 	state := provider.State(cmd.qp_state)
 	attr, mask := id.initAttr()
 	if state != provider.StateInit && id.stage >= cmConnecting && !id.datagram() {
-		if attr, mask, err = id.ends[0].QPAttr(state); err != nil {
-			return syscall.EINVAL // also if the peer has withdrawn
+		attr, mask, err = id.ends[0].QPAttr(state)
+		if err != nil {
+			return syscall.EINVAL // That is also the answer if the peer has withdrawn.
 		}
 	}
-	if attr.State = state; id.timeoutSet {
+	attr.State = state
+	if id.timeoutSet {
 		attr.Timeout = id.timeout
 	}
 	return respond(c, cmd.response, new(kernelQPAttr(attr, mask)), 0)
@@ -85,7 +87,7 @@ func (id *cmID) initAttr() (provider.QPAttr, provider.AttrMask) {
 	case id.datagram():
 		attr.QKey = provider.CMQKey
 		return attr, always | provider.AttrQKey
-	case id.iwarp() && id.stage == cmEstablished: // the handshake has moved the QP on
+	case id.iwarp() && id.stage == cmEstablished: // The handshake has moved the QP on.
 		return attr, 0
 	case id.iwarp():
 		attr.Access = provider.AccessRemoteWrite | provider.AccessRemoteRead

@@ -22,7 +22,7 @@ const cmBacklog = 1024
 
 // cmDevice is a device that IDs are bound on.
 type cmDevice struct {
-	provider.DeviceInfo // as it was opened
+	provider.DeviceInfo // This is how it was when it was opened.
 	impl                provider.Device
 }
 
@@ -53,16 +53,19 @@ func openCMDevice(name string) (*cmDevice, error) {
 
 // newEnd makes an end on a device, and binds it if local is set.
 func (id *cmID) newEnd(name string, local netip.AddrPort) (end cmEnd, err error) {
-	if end.device, err = openCMDevice(name); err != nil {
+	end.device, err = openCMDevice(name)
+	if err != nil {
 		return end, err
 	}
-	if end.CMID, err = end.device.impl.NewCMID(id.space, id.handler(end.device)); err != nil || !local.IsValid() {
+	end.CMID, err = end.device.impl.NewCMID(id.space, id.handler(end.device))
+	if err != nil || !local.IsValid() {
 		return end, err
 	}
 	if id.only6 && local.Addr().Is6() {
 		end.OnlyIPv6()
 	}
-	if err = end.Bind(local); err != nil {
+	err = end.Bind(local)
+	if err != nil {
 		end.Close()
 	}
 	return end, err
@@ -140,7 +143,8 @@ func (c *cmCall) resolveAddress(cmd *C.struct_rdma_ucm_resolve_ip) error {
 		return err
 	}
 	id, err := c.id(cmd.id)
-	if err == nil && id.stage == cmIdle && local.IsValid() && (local.Port() != 0 || !local.Addr().IsUnspecified()) {
+	hasSource := local.IsValid() && (local.Port() != 0 || !local.Addr().IsUnspecified())
+	if err == nil && id.stage == cmIdle && hasSource {
 		err = id.bind(local)
 	}
 	if err != nil {
@@ -172,7 +176,7 @@ func (id *cmID) resolve(remote netip.AddrPort) error {
 	}
 	if id.stage == cmIdle {
 		end, err := id.resolvedEnd(name, netip.AddrPort{}, remote)
-		if err == nil && end.Route().Local.Port() == 0 { // programs read it before iWARP would choose it
+		if err == nil && end.Route().Local.Port() == 0 { // Programs read it before iWARP would choose it.
 			end.Close()
 			end, err = id.resolvedEnd(name, end.Route().Local, remote)
 		}
@@ -183,10 +187,11 @@ func (id *cmID) resolve(remote netip.AddrPort) error {
 	}
 	i := slices.IndexFunc(id.ends, func(e cmEnd) bool { return e.device.Name == name })
 	if i < 0 {
-		return syscall.ENODEV // it is newer than the binding
+		return syscall.ENODEV // It is newer than the binding.
 	}
 	end := id.ends[i]
-	if err = end.Resolve(context.Background(), remote); err == nil {
+	err = end.Resolve(context.Background(), remote)
+	if err == nil {
 		id.ends = slices.Delete(id.ends, i, i+1)
 		id.unbind()
 		id.ends = []cmEnd{end}
@@ -199,7 +204,8 @@ func (id *cmID) resolvedEnd(name string, local, remote netip.AddrPort) (cmEnd, e
 	if err != nil {
 		return end, err
 	}
-	if err = end.Resolve(context.Background(), remote); err != nil {
+	err = end.Resolve(context.Background(), remote)
+	if err != nil {
 		end.Close()
 	}
 	return end, err

@@ -55,7 +55,7 @@ func (id *cmID) leaveWildcard(name string, remote netip.AddrPort) error {
 	if err == nil {
 		id.ends = []cmEnd{end}
 	} else if id.bindWildcard(transport, local) != nil {
-		id.stage = cmIdle // somebody has taken the port meanwhile
+		id.stage = cmIdle // Somebody has taken the port meanwhile.
 	}
 	return err
 }

@@ -51,7 +51,7 @@ func (t *Table) Refresh() error {
 			now = l.Port
 		}
 	}
-	for _, g := range was.GIDs { // any device can be opened with the loopback addresses
+	for _, g := range was.GIDs { // Any device can be opened with the loopback addresses.
 		if g.IsLoopback() && slices.Contains(t.local, g) {
 			now.GIDs = append(now.GIDs, g)
 		}
@@ -105,7 +105,7 @@ func (t *Table) IsLocal(g provider.GID) bool {
 // Resolve checks a route, and returns its port and its source address.
 func (t *Table) Resolve(route provider.Route) (provider.PortInfo, provider.GID, error) {
 	if !t.IsLocal(route.Dest) {
-		t.Refresh() // the address may be newer than its notice; if this fails, it is not found
+		t.Refresh() // The address may be newer than its notice; if this fails, it is not found.
 	}
 	info := t.Info()
 	port, source, err := info.Source(route.Port, route.GIDIndex)

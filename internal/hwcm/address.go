@@ -20,7 +20,7 @@ func Addresses(d *provider.DeviceInfo) []netip.Addr {
 		for _, name := range p.Interfaces {
 			in, err := net.InterfaceByName(name)
 			if err != nil {
-				continue // it has just gone
+				continue // It has just gone.
 			}
 			addrs, _ := in.Addrs()
 			for _, a := range addrs {
@@ -74,7 +74,7 @@ func (m *Manager) Destination(addr netip.Addr) (netip.Addr, error) {
 func (m *Manager) Source(dest netip.Addr) (netip.Addr, error) {
 	own := m.Addresses()
 	routed, _, err := sys.RouteTo(dest)
-	if err != nil && !dest.IsMulticast() { // a group is joined on the device, whatever the route
+	if err != nil && !dest.IsMulticast() { // A group is joined on the device, whatever the route.
 		return routed, provider.Errorf(provider.ErrUnreachable, "there is no route to %v (%v): check `ip route`", dest, err)
 	}
 	routed = cmid.Zoned(routed, dest.Zone())

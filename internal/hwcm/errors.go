@@ -68,7 +68,7 @@ func (e *end) refusal(ev *event) error {
 	case e.phase != phaseConnecting && peerGaveUp:
 		return errWithdrawn
 	case e.m.iwarp && ev.Type == ibv.CMRejected && !portClosed:
-		reason = mad.ReasonConsumer // MPA gives none
+		reason = mad.ReasonConsumer // MPA gives none.
 	case ev.Status <= 0:
 		return e.setUpError("rdma_connect", errno)
 	case e.datagrams():

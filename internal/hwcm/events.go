@@ -65,10 +65,10 @@ func (e *end) handle(ev *event) {
 	case ibv.CMEstablished:
 		e.established(ev)
 	case ibv.CMDisconnected:
-		if e.phase == phaseAccepted && !e.m.iwarp { // the farewell has overtaken the confirmation
+		if e.phase == phaseAccepted && !e.m.iwarp { // The farewell has overtaken the confirmation.
 			e.established(ev)
 		}
-		ibv.Disconnect.Do(e.ptr) // the peer waits for this answer
+		ibv.Disconnect.Do(e.ptr) // The peer waits for this answer.
 		e.disconnected()
 	case ibv.CMAddrError:
 		e.fail(e.resolveError("rdma_resolve_addr", errno))
@@ -87,7 +87,7 @@ func (e *end) established(ev *event) {
 	case e.datagrams():
 		e.enter(phaseEnded)
 		e.id.Raise(provider.CMEvent{Type: provider.CMEstablished, Private: private, Destination: e.destinationOf(ev)})
-	case e.phase == phaseConnecting: // iWARP has no third message
+	case e.phase == phaseConnecting: // There is no third message on iWARP.
 		e.agree(e.params.MaxReadsIn, e.params.MaxReadsOut)
 		e.enter(phaseConnected)
 		e.id.Raise(provider.CMEvent{Type: provider.CMResponse, Private: private})

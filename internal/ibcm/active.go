@@ -75,7 +75,8 @@ func (e *Engine) request(now time.Time, c *Conn, request mad.Message) {
 	c.tid = mad.TID(c.guid)
 	switch m := request.(type) {
 	case *mad.REQ:
-		m.Sender, m.GUID, c.req = c.ids.Sender, c.guid, m
+		m.Sender, m.GUID = c.ids.Sender, c.guid
+		c.req = m
 	case *mad.SIDRReq:
 		m.Request = c.ids.Sender
 	}
@@ -84,14 +85,14 @@ func (e *Engine) request(now time.Time, c *Conn, request mad.Message) {
 
 // tryAgain repeats a rejected REQ if another may do better, and reports whether it did.
 func (e *Engine) tryAgain(now time.Time, c *Conn, m *mad.REJ) bool {
-	req := *c.req // the old one may not have been drained
+	req := *c.req // The old one may not have been drained.
 	switch {
 	case m.Reason == mad.ReasonMTU && req.MTU > 1:
 		req.MTU--
 		if offer := mad.MTU(m.Info[0] >> 4); m.InfoLength > 0 && offer.Bytes() != 0 {
 			req.MTU = min(req.MTU, offer)
 		}
-	case m.Reason == mad.ReasonStale && !c.wasStale: // the peer has now dropped the old one
+	case m.Reason == mad.ReasonStale && !c.wasStale: // The peer has now dropped the old one.
 		c.wasStale = true
 	default:
 		return false
@@ -106,12 +107,13 @@ func (e *Engine) receiveREP(from Peer, tid mad.TID, m *mad.REP) {
 		e.reply(from, tid, &mad.REJ{IDs: swap(m.IDs), About: mad.AboutREP, Reason: mad.ReasonInvalidID})
 	case c.passive:
 	case c.state == reqSent:
-		c.state, c.rep, c.ids.Receiver = repReceived, m, m.Sender
+		c.state = repReceived
+		c.rep, c.ids.Receiver = m, m.Sender
 		e.timers.clear(c)
 		e.raise(c, provider.CMResponse, m.Private[:])
 	case c.state == repReceived:
 		e.send(c, c.delay(mad.AboutREP))
-	default: // the RTU was lost
+	default: // The RTU was lost.
 		e.send(c, &mad.RTU{IDs: c.ids})
 	}
 }

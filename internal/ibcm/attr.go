@@ -18,16 +18,15 @@ func (c *Conn) QPAttr() (provider.QPAttr, error) {
 	if req == nil || rep == nil {
 		return provider.QPAttr{}, cmp.Or(c.err, provider.Errorf(provider.ErrState, "there is no peer's QP to connect to"))
 	}
+	offer := c.Offer()
 	attr := provider.QPAttr{
-		Route: c.route(), MTU: provider.MTU(req.MTU.Bytes()), DestQPN: provider.QPN(c.peerQPN()),
-		Timeout: provider.Timeout(req.Path.AckTimeout), Retries: req.Retries,
+		Route: c.route(), MTU: provider.MTU(req.MTU.Bytes()), DestQPN: offer.QP,
+		RecvPSN: provider.PSN(req.PSN), SendPSN: provider.PSN(rep.PSN),
+		Timeout: provider.Timeout(req.Path.AckTimeout), Retries: req.Retries, RNRRetries: offer.RNRRetries,
+		MaxReadsIn: offer.MaxReadsOut, MaxReadsOut: offer.MaxReadsIn,
 	}
 	if c.passive {
-		attr.RecvPSN, attr.SendPSN, attr.RNRRetries = provider.PSN(rep.PSN), provider.PSN(req.PSN), req.RNRRetries
-		attr.MaxReadsIn, attr.MaxReadsOut = req.InitiatorDepth, req.ResponderResources
-	} else {
-		attr.RecvPSN, attr.SendPSN, attr.RNRRetries = provider.PSN(req.PSN), provider.PSN(rep.PSN), rep.RNRRetries
-		attr.MaxReadsIn, attr.MaxReadsOut = rep.InitiatorDepth, rep.ResponderResources
+		attr.RecvPSN, attr.SendPSN = attr.SendPSN, attr.RecvPSN
 	}
 	return attr, nil
 }

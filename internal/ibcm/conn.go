@@ -12,37 +12,37 @@ import (
 type state uint8
 
 const (
-	reqSent     state = iota + 1 // or a SIDR_REQ
-	reqReceived                  // or a SIDR_REQ
+	reqSent     state = iota + 1 // The request may be a SIDR_REQ.
+	reqReceived                  // The request may be a SIDR_REQ.
 	repSent
 	repReceived
 	established
 	dreqSent
-	ended // in time-wait, or forgotten
+	ended // It is in time-wait, or forgotten.
 )
 
 // Conn is one end of a connection, or of a service's resolution.
 type Conn struct {
-	Owner      any // the user's; cleared when the Conn ends
+	Owner      any // This is the user's, and is cleared when the Conn ends.
 	Peer       Peer
 	Service    mad.ServiceID
-	SourcePort uint16 // the dialer's
+	SourcePort uint16 // This is the dialer's.
 
 	state        state
 	passive      bool
-	ids          mad.IDs // as this end sends them; the receiver's is 0 until it is known
+	ids          mad.IDs // They are as this end sends them. The receiver's is 0 until it is known.
 	tid          mad.TID
 	guid         uint64
 	trafficClass uint8
-	listener     *Listener // while it counts against the backlog
-	req          *mad.REQ  // nil for a resolution
-	rep          *mad.REP  // the passive end fills it in as it accepts
+	listener     *Listener // It is set while the Conn counts against the backlog.
+	req          *mad.REQ  // A resolution has none.
+	rep          *mad.REP  // The passive end fills it in as it accepts.
 	destination  provider.CMDestination
 	wasStale     bool
-	silentLooks  int   // of the keep-alive, in a row
-	err          error // why it ended
+	silentLooks  int   // The keep-alive has had so many in a row.
+	err          error // It says why the Conn ended.
 
-	last     mad.Message // what is repeated, on a timer or for a duplicate
+	last     mad.Message // This is repeated, on a timer or for a duplicate.
 	timer    timer
 	timeWait *list.Element
 }
@@ -84,7 +84,7 @@ func (e *Engine) full() bool { return len(e.conns)-e.ended.Len() >= MaxConns }
 
 // name gives c an ID that is neither in use nor in time-wait.
 func (e *Engine) name(c *Conn) {
-	const free = 1<<portshare.AgentBits - 1 // more than MaxConns and MaxTimeWait together
+	const free = 1<<portshare.AgentBits - 1 // That is more than MaxConns and MaxTimeWait together.
 	agent := e.host.Agent(c.Peer) &^ free
 	id := agent | mad.ID(e.host.Random())&free
 	for e.conns[id] != nil {
@@ -99,7 +99,7 @@ func (e *Engine) name(c *Conn) {
 // find returns the connection that a message is for, or nil.
 func (e *Engine) find(from Peer, ids mad.IDs) *Conn {
 	c := e.conns[ids.Receiver]
-	if ids.Receiver == 0 { // a dialer that has heard nothing yet
+	if ids.Receiver == 0 { // The dialer has heard nothing yet.
 		c = e.requests[remote[mad.ID]{from, ids.Sender}]
 	}
 	if c == nil || c.Peer != from || c.datagram() {
@@ -132,13 +132,15 @@ func (e *Engine) fail(now time.Time, c *Conn, farewell mad.Message, err error) {
 // end moves a connection to time-wait. The farewell, if any, is sent now and again
 // for each duplicate.
 func (e *Engine) end(now time.Time, c *Conn, farewell mad.Message) {
-	if c.last = farewell; farewell != nil {
+	c.last = farewell
+	if farewell != nil {
 		e.send(c, farewell)
 	}
 	if c.passive && c.req != nil {
 		delete(e.qps, remote[uint32]{c.Peer, c.req.QPN})
 	}
-	c.state, c.Owner, c.req, c.rep = ended, nil, nil, nil
+	c.state, c.Owner = ended, nil
+	c.req, c.rep = nil, nil
 	c.timeWait = e.ended.PushBack(c)
 	e.timers.set(c, now.Add(TimeWait))
 	if e.ended.Len() > MaxTimeWait {

@@ -44,10 +44,15 @@ func (e *Engine) Sever(now time.Time, c *Conn, cause error) {
 	e.forget(c)
 }
 
+// connects reports whether set-up has come far enough to connect a QP of this end, and that one.
+func (c *Conn) connects(qpn uint32) bool {
+	return c.state != reqSent && c.state != reqReceived && qpn == c.ownQPN()
+}
+
 func (e *Engine) receiveDREQ(now time.Time, from Peer, tid mad.TID, m *mad.DREQ) {
 	c := e.find(from, m.IDs)
 	live := c != nil && c.state != ended
-	if live && (c.state == reqSent || c.state == reqReceived || m.QPN != c.ownQPN()) {
+	if live && !c.connects(m.QPN) {
 		return
 	}
 	// Answered even if the connection is unknown, since the first answer may be lost.
@@ -55,7 +60,7 @@ func (e *Engine) receiveDREQ(now time.Time, from Peer, tid mad.TID, m *mad.DREQ)
 	if !live {
 		return
 	}
-	if c.state == repSent { // it has overtaken the RTU
+	if c.state == repSent { // It has overtaken the RTU.
 		e.confirm(c)
 	}
 	e.fail(now, c, nil, provider.Errorf(provider.ErrDisconnected, "the peer has disconnected"))

@@ -21,7 +21,7 @@ const (
 
 // Times.
 const (
-	firstRetry   = 200 * time.Millisecond // doubles up to slowestRetry
+	firstRetry   = 200 * time.Millisecond // It doubles up to slowestRetry.
 	slowestRetry = time.Second
 	// Patience is how long a peer may be silent, unless its MRA asks for more.
 	Patience = 10 * time.Second
@@ -36,7 +36,7 @@ const (
 // Peer is the other side of an exchange, and the way to it.
 type Peer struct {
 	Local, Remote provider.GID
-	Channel       uint64 // 0 is the wire; the others mean something to the engine's user
+	Channel       uint64 // The wire is 0, and the others mean something to the engine's user.
 }
 
 // Host is what an engine needs to know of its surroundings.
@@ -67,7 +67,7 @@ type Packet struct {
 type Event struct {
 	Type    provider.CMEventType
 	Conn    *Conn
-	Owner   any // the Conn's, or for a request its listener's
+	Owner   any // This is the Conn's, or for a request its listener's.
 	Private []byte
 	Err     error
 }
@@ -82,7 +82,7 @@ type Service struct {
 type Listener struct {
 	Owner   any
 	Backlog int
-	pending int // requests that the program has neither decided nor closed
+	pending int // So many requests are neither decided nor closed.
 }
 
 // remote names something of a peer's: a connection by its ID, or a QP by its number.
@@ -98,11 +98,11 @@ type Engine struct {
 
 	host      Host
 	listeners map[Service]*Listener
-	conns     map[mad.ID]*Conn         // by their own ID, those in time-wait too
-	requests  map[remote[mad.ID]]*Conn // the passive ones among them
-	qps       map[remote[uint32]]*Conn // the passive ones that have not ended
+	conns     map[mad.ID]*Conn         // All are here by their own ID, those in time-wait too.
+	requests  map[remote[mad.ID]]*Conn // These are the passive ones among them.
+	qps       map[remote[uint32]]*Conn // These are the passive ones that have not ended.
 	timers    timers
-	ended     list.List // of the *Conn in time-wait, oldest first
+	ended     list.List // These are the *Conn in time-wait, the oldest first.
 
 	packets []Packet
 	events  []Event

@@ -23,7 +23,7 @@ type Presence uint8
 
 // The presences.
 const (
-	Unknown Presence = iota // it is on another host
+	Unknown Presence = iota // It is on another host.
 	Alive
 	Dead
 )
@@ -43,7 +43,7 @@ func (e *Engine) probe(now time.Time, c *Conn) {
 		c.silentLooks = 0
 		return
 	}
-	silence := time.Duration(c.silentLooks) * ProbeEvery // since the first probe
+	silence := time.Duration(c.silentLooks) * ProbeEvery // It counts from the first probe.
 	c.silentLooks++
 	if silence == 0 {
 		return
@@ -75,10 +75,11 @@ func (e *Engine) PortClosed(now time.Time, c *Conn) {
 	e.Sever(now, c, err)
 }
 
-// OfQP returns the connection of one of this end's QPs, or nil.
+// OfQP returns the connection of one of this end's QPs, or nil. One that is disconnecting does not
+// count, since its QP's number may serve another already.
 func (e *Engine) OfQP(qpn provider.QPN) *Conn {
 	for _, c := range e.conns {
-		if c.namesOwnQP() && c.ownQPN() == uint32(qpn) && !c.Ended() {
+		if c.namesOwnQP() && c.ownQPN() == uint32(qpn) && c.state < dreqSent {
 			return c
 		}
 	}

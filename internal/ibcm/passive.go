@@ -28,17 +28,18 @@ func (e *Engine) receiveREQ(now time.Time, from Peer, tid mad.TID, m *mad.REQ) {
 		rej.Reason = mad.ReasonGID
 	case badHeader != nil || m.Sender == 0:
 		rej.Reason = mad.ReasonUnsupported
-	case stale != nil: // a QP has one connection, so the peer has forgotten the old one
+	case stale != nil: // A QP has one connection, so the peer has forgotten the old one.
 		rej.Reason = mad.ReasonStale
 		e.dropStale(now, stale)
 	case listener.pending >= listener.Backlog:
-		e.host.Dropped() // the peer repeats it
+		e.host.Dropped() // The peer repeats it.
 		return
 	case e.full():
 		rej.Reason = mad.ReasonNoResources
 	default:
 		if mtu := mad.MTUOf(int(e.host.MTU(from))); m.MTU.Bytes() == 0 || m.MTU > mtu {
-			rej.Reason, rej.InfoLength, rej.Info[0] = mad.ReasonMTU, 1, byte(mtu)<<4
+			rej.Reason = mad.ReasonMTU
+			rej.InfoLength, rej.Info[0] = 1, byte(mtu)<<4
 			break
 		}
 		c := &Conn{
@@ -63,7 +64,8 @@ func (e *Engine) receiveREQ(now time.Time, from Peer, tid mad.TID, m *mad.REQ) {
 
 // admit gives a request to its listener.
 func (e *Engine) admit(now time.Time, c *Conn, sender mad.ID, l *Listener, private []byte) {
-	c.state, c.passive, c.listener, c.ids.Receiver = reqReceived, true, l, sender
+	c.state, c.passive = reqReceived, true
+	c.listener, c.ids.Receiver = l, sender
 	l.pending++
 	e.name(c)
 	e.requests[remote[mad.ID]{c.Peer, sender}] = c
@@ -102,7 +104,8 @@ func (e *Engine) Accept(now time.Time, c *Conn, p provider.CMParams) error {
 		return err
 	}
 	copy(rep.Private[:], p.Private)
-	rep.IDs, rep.GUID, rep.QPN, rep.SRQ = c.ids, c.guid, uint32(p.QP), p.SRQ
+	rep.IDs, rep.GUID = c.ids, c.guid
+	rep.QPN, rep.SRQ = uint32(p.QP), p.SRQ
 	rep.ResponderResources, rep.InitiatorDepth = p.MaxReadsIn, min(p.MaxReadsOut, c.req.ResponderResources)
 	rep.RNRRetries, rep.AckDelay = p.RNRRetries, ackDelayCode
 	if p.TrafficClass != 0 {
@@ -118,7 +121,7 @@ func (e *Engine) receiveRTU(from Peer, m *mad.RTU) {
 	case c == nil:
 	case c.state == repSent:
 		e.confirm(c)
-	case c.state == ended: // the peer may have missed the REJ
+	case c.state == ended: // The peer may have missed the REJ.
 		e.answerAgain(c)
 	}
 }

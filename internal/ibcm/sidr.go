@@ -20,7 +20,7 @@ func (e *Engine) receiveSIDRReq(now time.Time, from Peer, tid mad.TID, m *mad.SI
 	case listener == nil || !c.datagram() || badHeader != nil:
 		refusal.Status = mad.StatusNoService
 	case listener.pending >= listener.Backlog:
-		e.host.Dropped() // the peer repeats it
+		e.host.Dropped() // The peer repeats it.
 		return
 	case e.full():
 		refusal.Status = mad.StatusNoQP
@@ -58,7 +58,8 @@ func (c *Conn) sidrRefusal(reason mad.Reason, private []byte) mad.Message {
 
 func (e *Engine) receiveSIDRRep(now time.Time, from Peer, m *mad.SIDRRep) {
 	c := e.conns[m.Request]
-	if c == nil || c.Peer != from || !c.datagram() || c.state != reqSent {
+	asked := c != nil && c.datagram() && c.state == reqSent
+	if !asked || c.Peer != from {
 		return
 	}
 	reason := mad.ReasonUnsupported

@@ -2,6 +2,7 @@ package ibcm
 
 import (
 	"container/heap"
+	"slices"
 	"time"
 
 	"github.com/weft/weft/internal/provider"
@@ -11,7 +12,7 @@ import (
 // timer is a connection's one deadline.
 type timer struct {
 	due   time.Time
-	place int // in the heap, from 1
+	place int // This is its place in the heap, from 1.
 
 	// Of a message that waits for its answer.
 	first, giveUp time.Time
@@ -37,7 +38,8 @@ func (t *timers) Push(c any) {
 func (t *timers) Pop() any {
 	last := len(*t) - 1
 	c := (*t)[last]
-	(*t)[last], *t, c.timer.place = nil, (*t)[:last], 0
+	*t = slices.Delete(*t, last, last+1)
+	c.timer.place = 0
 	return c
 }
 
@@ -108,7 +110,8 @@ func (c *Conn) silence(now time.Time) error {
 // ask sends a message, and repeats it until it is answered.
 func (e *Engine) ask(now time.Time, c *Conn, s state, m mad.Message) {
 	c.state, c.last = s, m
-	c.timer.first, c.timer.giveUp, c.timer.interval = now, now.Add(e.atLeast(Patience)), firstRetry
+	c.timer.first, c.timer.interval = now, firstRetry
+	c.timer.giveUp = now.Add(e.atLeast(Patience))
 	e.repeat(now, c)
 }
 
@@ -131,7 +134,7 @@ func (c *Conn) delay(about mad.Subject) *mad.MRA {
 func (e *Engine) receiveMRA(now time.Time, from Peer, tid mad.TID, m *mad.MRA) {
 	c := e.find(from, m.IDs)
 	switch {
-	case m.About == mad.AboutOther && (c == nil || c.state == ended): // a keep-alive
+	case m.About == mad.AboutOther && (c == nil || c.state == ended): // It is a keep-alive.
 		e.reply(from, tid, &mad.REJ{IDs: swap(m.IDs), About: mad.AboutOther, Reason: mad.ReasonInvalidID})
 		return
 	case c == nil:

@@ -5,7 +5,7 @@ import "github.com/weft/weft/internal/provider"
 // Abort implements provider.QP.
 func (q *qp) Abort(cause string) error {
 	if q.Path() == provider.PathRoCE {
-		q.dev.roce.Drain() // what has been acknowledged is not flushed
+		q.dev.roce.Drain() // What has been acknowledged is not flushed.
 	}
 	q.Lock()
 	closed := q.Closed()

@@ -10,7 +10,7 @@ import (
 func (q *qp) Modify(attr provider.QPAttr, mask provider.AttrMask) error {
 	failing := mask&provider.AttrState != 0 && attr.State == provider.StateError
 	if failing && q.Path() == provider.PathRoCE {
-		q.dev.roce.Drain() // what has been acknowledged is not flushed
+		q.dev.roce.Drain() // What has been acknowledged is not flushed.
 	}
 	q.Lock()
 	if failing {

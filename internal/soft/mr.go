@@ -54,7 +54,7 @@ func (p *pd) ReregMR(old provider.MR, buf []byte, access provider.Access) (provi
 		return made, err
 	})
 	if err == nil {
-		old.(*mr).settle() // the change is made, even if a peer has been stopped in a write
+		old.(*mr).settle() // The change is made, even if a peer has been stopped in a write.
 	}
 	return made, err
 }
@@ -113,7 +113,7 @@ func (m *mr) release() error {
 	if !m.isOpen() {
 		return provider.ErrClosed
 	}
-	err := m.dev.regions.Release(m.Region) // only the table knows of its windows
+	err := m.dev.regions.Release(m.Region) // Only the table knows of its windows.
 	if err == nil {
 		m.retire()
 	}

@@ -29,7 +29,7 @@ type owners struct {
 	isLocal func(provider.GID) bool
 
 	mu        sync.Mutex
-	byName    map[string]*owner // There is at most one for each block of numbers
+	byName    map[string]*owner // There is at most one for each block of numbers.
 	questions int
 }
 
@@ -53,7 +53,7 @@ func (s *owners) find(name string) *owner {
 // Locate implements roce.Owners.
 func (s *owners) Locate(local, dest provider.GID, qpn provider.QPN) roce.Location {
 	switch {
-	case dest == local && shm.IsDrawn(qpn): // only Weft shares the port with Weft
+	case dest == local && shm.IsDrawn(qpn): // Only Weft shares the port with Weft.
 		return roce.InWeft
 	case !s.isLocal(dest) && !dest.IsLoopback():
 		return roce.Elsewhere
@@ -85,7 +85,7 @@ func (s *owners) Ask(qpn provider.QPN) roce.Owner {
 		err = s.put(name, o)
 	}
 	return roce.Owner{
-		Present: err == nil || errors.Is(err, syscall.EAGAIN), // its backlog is full
+		Present: err == nil || errors.Is(err, syscall.EAGAIN), // EAGAIN says that its backlog is full.
 		Absent:  errors.Is(err, syscall.ECONNREFUSED),
 		Answers: o.answers,
 	}
@@ -101,7 +101,7 @@ func (s *owners) put(name string, o *owner) error {
 		conn.Close()
 		return nil
 	}
-	conn.Send([]byte{0}) // if this fails the owner has closed the connection, which is an answer
+	conn.Send([]byte{0}) // If this fails the owner has closed the connection, which is an answer.
 	err = s.poller.Add(conn, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -29,7 +29,7 @@ func (q *qp) isDialling() bool {
 func (q *qp) Holding() bool {
 	q.Lock()
 	defer q.Unlock()
-	if q.path == provider.PathIWARP { // what is complete is in the kernel
+	if q.path == provider.PathIWARP { // What is complete is in the kernel.
 		return q.Unsent() || q.Requester().Busy()
 	}
 	return q.Unsent()

@@ -33,7 +33,7 @@ const (
 type channel struct {
 	socket sys.FD
 	peer   ibcm.Peer
-	conn   *ibcm.Conn // It is nil until a request is admitted
+	conn   *ibcm.Conn // It is nil until a request is admitted.
 }
 
 func (m *RoCE) closeSocket(socket *sys.FD) {

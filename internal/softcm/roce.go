@@ -14,14 +14,14 @@ import (
 	"github.com/weft/weft/internal/world"
 )
 
-// # The flow
+// The flow:
 //
 // An ibcm.Engine has the protocol. It is fed by the program's calls, by a goroutine that takes the
 // wire's messages, by a world.Watcher that serves the sockets of this host's peers, and by a timer.
 // Whoever feeds it does so under the lock, and Unlock then sends its messages, raises its events and
 // sets the timer.
 //
-// # The invariants
+// The invariants:
 //
 //   - The manager's lock comes before the device's and a pair's.
 //   - The device's goroutine never waits for that lock, since a claim on the wire may wait for

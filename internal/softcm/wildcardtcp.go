@@ -15,7 +15,7 @@ type streamDoors struct {
 	w      *Wildcard
 	bound  []*sys.TCP // These do not listen yet.
 	sign   sys.FD
-	missed error // It says why the last client could not be served
+	missed error // It says why the last client could not be served.
 }
 
 func (d *streamDoors) bind(local netip.AddrPort) (uint16, error) {

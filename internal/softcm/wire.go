@@ -55,7 +55,7 @@ func (m *RoCE) openWire(local provider.GID) (*wire, error) {
 func (m *RoCE) receive(a arrival) {
 	datagram, err := mad.Parse(a.data)
 	if err != nil {
-		m.Dropped() // other classes of management have no agent here
+		m.Dropped() // Other classes of management have no agent here.
 		return
 	}
 	m.Lock()

@@ -44,11 +44,13 @@ func describeCommand(cmd *cobra.Command) []string {
 // describeSource finds the environment variables, JSON fields, counters and findings that packages name.
 func describeSource(t *testing.T) (lines []string) {
 	variable, counter := regexp.MustCompile(`^"WEFT_[A-Z]+"$`), regexp.MustCompile(`^"[a-z_]+"$`)
-	for _, folder := range []string{"cmd/weft", "dropin/core", "internal/devices", "internal/tools/doctor", "internal/tools/filecopy", "internal/tools/perf", "internal/queue", "internal/soft", "rawnet"} {
+	// The record keeps a part's name, wherever its source moves.
+	for folder, part := range map[string]string{
+		"cmd/weft": "weft", "dropin/core": "core", "internal/devices": "devices", "internal/queue": "queue", "rawnet": "rawnet",
+		"internal/soft": "soft", "internal/inspect": "soft",
+		"internal/tools/doctor": "doctor", "internal/tools/filecopy": "filecopy", "internal/tools/perf/*": "perf",
+	} {
 		files, _ := filepath.Glob("../../" + folder + "/*.go")
-		if folder == "internal/tools/perf" { // Its JSON is in a package under it.
-			files, _ = filepath.Glob("../../" + folder + "/*/*.go")
-		}
 		for _, name := range files {
 			if strings.HasSuffix(name, "_test.go") || strings.HasSuffix(name, "doctor/protocol.go") { // that has a version of its own
 				continue
@@ -71,9 +73,9 @@ func describeSource(t *testing.T) (lines []string) {
 				case variable.MatchString(literal.Value):
 					lines = append(lines, "variable "+text)
 				case field != "" && field != "-":
-					lines = append(lines, "json "+filepath.Base(folder)+" "+field)
+					lines = append(lines, "json "+part+" "+field)
 				case strings.HasPrefix(filepath.Base(name), "count") && counter.MatchString(literal.Value):
-					lines = append(lines, "counter "+filepath.Base(folder)+" "+text)
+					lines = append(lines, "counter "+part+" "+text)
 				}
 			}
 		}

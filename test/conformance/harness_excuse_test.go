@@ -81,18 +81,6 @@ func (e *end) lostNAK(status verbs.Status) bool {
 	return e.f.target.cable.droppedNAK(e.Endpoint.QPN, status)
 }
 
-// excuseRepeatedRead ends a case in which a read lost a response, and was repeated after its region had
-// closed. Weft's responder takes such a duplicate for a stale one: it sends no NAK, and stays in RTS.
-// duplicates is its count of them when the region had closed.
-func (e *end) excuseRepeatedRead(got verbs.Status, duplicates uint64) {
-	if got != verbs.StatusRetryExceeded || !e.f.target.lossy() {
-		return
-	}
-	if e.state() == verbs.StateRTS && e.counter(e.QP, "drop_duplicate") > duplicates {
-		e.f.excuse("the read was repeated after its region had closed, and a duplicate gets no NAK")
-	}
-}
-
 // burst limits the length of a UC message, on the wire to what a socket surely holds.
 func (f *fixture) burst(typ verbs.QPType, size int) int {
 	if typ == verbs.UC && f.target.onWire() {

@@ -174,11 +174,6 @@ func TestRegionClosedInMidTransfer(t *testing.T) {
 					requests := a.stream(operation(0, op, a.Mem.fill(1), b.Mem.fill(1)))
 					ends := []*end{a, b}
 					released := ends[side].Mem.close().fill(2)
-					if side == 1 && op == verbs.OpRead {
-						duplicates := b.counter(b.QP, "drop_duplicate")
-						got, _ := requests.wait()
-						b.excuseRepeatedRead(got, duplicates)
-					}
 					f.wantFailure(requests, statuses...)
 					if ends[side].config.Memory == registered && !f.differs(regionOutlivesClose) { // that from AllocMR need only be safe to touch
 						released.want(2)

@@ -23,6 +23,7 @@ const (
 type reply struct {
 	psn, end          ib.PSN
 	atomic, duplicate bool
+	denied            bool // It is a duplicate that would not be admitted now.
 	original          uint64
 	source            provider.SGE
 	offset            int
@@ -81,7 +82,13 @@ func (r *responder) sendReplies() {
 		oldest := &r.pending[0]
 		written, verdict := r.putReply(oldest)
 		switch {
-		case verdict != queue.Done && oldest.duplicate: // The read may be complete, and its region rightly closed.
+		case verdict != queue.Done && oldest.duplicate:
+			// The read may be complete, and its region rightly closed. So the QP does not fail, and a
+			// requester that is past this PSN ignores the NAK.
+			nak := r.response(ib.Ack, oldest.psn)
+			nak.Syndrome = ib.NAKAccess
+			r.out.put(&r.qp.path, &nak)
+			r.qp.count(queue.CountNAKsSent)
 			r.pending = slices.Delete(r.pending, 0, 1)
 		case verdict != queue.Done:
 			r.expected = oldest.psn
@@ -100,6 +107,9 @@ func (r *responder) sendReplies() {
 
 // putReply writes a response's next packet.
 func (r *responder) putReply(next *reply) (written bool, verdict queue.Verdict) {
+	if next.denied {
+		return false, queue.NotAllowed
+	}
 	left := int(next.source.Length) - next.offset
 	size := min(left, r.qp.mtu)
 	p := r.response(readOpcodes.at(next.offset == 0, size == left), next.psn)

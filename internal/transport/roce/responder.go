@@ -166,10 +166,10 @@ func (r *responder) receiveDuplicate(a *arrival) {
 	switch {
 	case !a.known:
 	case a.Opcode == ib.ReadRequest:
-		// A duplicate may be stale, so it must not be able to fail the QP.
-		seen := !a.isMalformed() && r.qp.packets(int(a.Length)) <= r.expected.Since(a.PSN)
-		if seen && r.queue.MayRead(a.target()) {
-			r.enqueue(r.newReply(a), true)
+		if seen := !a.isMalformed() && r.qp.packets(int(a.Length)) <= r.expected.Since(a.PSN); seen {
+			response := r.newReply(a)
+			response.denied = !r.queue.MayRead(a.target())
+			r.enqueue(response, true)
 		}
 	case a.Opcode.Is(ib.HasAtomic):
 		for i := r.atomicCount - 1; i >= max(r.atomicCount-mostFetches, 0); i-- {

@@ -31,6 +31,11 @@ func Go() Clock { return &goClock{epoch: time.Now().Add(-time.Second)} }
 type goClock struct{ epoch time.Time }
 
 func (c *goClock) Now() Instant                               { return time.Since(c.epoch) }
-func (c *goClock) Time(at Instant) time.Time                  { return c.epoch.Add(at) }
 func (*goClock) AfterFunc(wait time.Duration, f func()) Timer { return time.AfterFunc(wait, f) }
 func (*goClock) Sleep(wait time.Duration)                     { time.Sleep(wait) }
+
+// Time starts from the present, since the time of day may have been set since the epoch.
+func (c *goClock) Time(at Instant) time.Time {
+	now := time.Now()
+	return now.Add(at - now.Sub(c.epoch))
+}

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/internal/tools/doctor"
-	"github.com/weft/weft/internal/tools/doctor/doctortest"
+	"github.com/weft/weft/test/doctortest"
 	"github.com/weft/weft/test/netns"
 )
 

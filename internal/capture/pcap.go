@@ -21,13 +21,6 @@ type Pcap struct {
 	buffer []byte
 }
 
-// New starts a capture in w, which stays the caller's to close.
-func New(w io.Writer) *Pcap {
-	p := &Pcap{w: w}
-	_, p.err = w.Write(pcapHeader())
-	return p
-}
-
 // Record writes a frame for each packet of a burst.
 func (p *Pcap) Record(b *link.Burst) {
 	p.mu.Lock()

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/weft/weft/internal/link"
-	"github.com/weft/weft/internal/link/linktest"
 	"github.com/weft/weft/internal/wire/ether"
+	"github.com/weft/weft/test/linktest"
 )
 
 func capturedFrames(t *testing.T, file []byte) (frames [][]byte) {
@@ -49,7 +49,7 @@ func TestPcapRecordsSoundFrames(t *testing.T) {
 	for _, hosts := range [][2]string{{"10.0.0.1", "10.0.0.2"}, {"10.0.0.1", "239.1.1.1"}, {"fd00::1", "fd00::2"}, {"fd00::1", "ff0e::1"}} {
 		var file bytes.Buffer
 		var inner linktest.Script
-		s, _ := Packets(&inner, New(&file)).Open(link.Address{}, nil)
+		s, _ := Packets(&inner, newPcap(&file)).Open(link.Address{}, nil)
 		b, delivered := linktest.NumberedBurst(hosts[0], hosts[1], 3, 64), 0
 		s.Send(b)
 		// Without its first packet, the burst's IDs do not start at zero.
@@ -114,9 +114,15 @@ func TestPcapReportsErrors(t *testing.T) {
 		r.Read(pcapHeader())
 		r.Close()
 	}()
-	p := New(w)
+	p := newPcap(w)
 	p.Record(linktest.NumberedBurst("::1", "::1", 1, 8))
 	if err := p.Close(); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("a failed write gave %v", err)
 	}
+}
+
+func newPcap(w io.Writer) *Pcap {
+	p := &Pcap{w: w}
+	_, p.err = w.Write(pcapHeader())
+	return p
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weft/weft/internal/clock"
 	"github.com/weft/weft/internal/link"
-	"github.com/weft/weft/internal/link/linktest"
+	"github.com/weft/weft/test/linktest"
 )
 
 // faultRig notes what comes out of a faulty socket.

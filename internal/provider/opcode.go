@@ -33,7 +33,6 @@ const (
 	traitAtomic
 	traitLocal
 	traitWindow
-	traitReceive
 )
 
 // qpTypes is a set of QPTypes.
@@ -65,8 +64,8 @@ var opcodes = [256]struct {
 	OpFetchAdd:     {"fetch-and-add", traitFetch | traitAtomic, onRC, AccessRemoteAtomic, FeatureAtomics},
 	OpLocalInv:     {"local invalidate", traitLocal | traitWindow, onConnected, 0, FeatureWindows},
 	OpBindMW:       {"window bind", traitLocal | traitWindow, onConnected, 0, FeatureWindows},
-	OpRecv:         {"receive", traitReceive, 0, 0, 0},
-	OpRecvWriteImm: {"receive of a write with immediate", traitReceive, 0, 0, 0},
+	OpRecv:         {"receive", 0, 0, 0, 0},
+	OpRecvWriteImm: {"receive of a write with immediate", 0, 0, 0, 0},
 }
 
 func (o Opcode) String() string {
@@ -80,9 +79,6 @@ func (o Opcode) has(some traits) bool { return opcodes[o].traits&some != 0 }
 
 // IsRequest reports whether some type of QP can post the operation.
 func (o Opcode) IsRequest() bool { return opcodes[o].types != 0 }
-
-// IsReceive reports whether the opcode is that of a receive's completion.
-func (o Opcode) IsReceive() bool { return o.has(traitReceive) }
 
 // HasPayload reports whether the request carries the requester's data: a send or a write.
 func (o Opcode) HasPayload() bool { return o.has(traitPayload) }

@@ -29,7 +29,7 @@ type TCP struct {
 	Window int
 	// Timeout ends a stream whose peer has been out of reach for so long.
 	Timeout time.Duration
-	// Faults may be nil. Loss is the chance that a segment is cut in two, which no Read
+	// In Faults, Loss is the chance that a segment is cut in two, which no Read
 	// joins, and Corrupt that a bit flips. Delay and Jitter keep the order. The rest is ignored.
 	Faults *atomic.Pointer[faults.Spec]
 	// Reachable may be nil. Recheck must follow each change of its answers.

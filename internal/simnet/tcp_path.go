@@ -40,13 +40,8 @@ type outbound struct {
 	owesFlip bool // A bit is yet to flip.
 }
 
-var noFaults faults.Spec
-
 // currentFaults starts the sequence afresh whenever there are new faults.
 func (s *stream) currentFaults() *faults.Spec {
-	if s.net.Faults == nil {
-		return &noFaults
-	}
 	if f := s.net.Faults.Load(); f != s.faults {
 		flow := fnv.New64a()
 		flow.Write([]byte(s.local.String() + s.remote.String()))

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/tools/doctor"
-	"github.com/weft/weft/internal/tools/doctor/doctortest"
+	"github.com/weft/weft/test/doctortest"
 	"github.com/weft/weft/test/lab"
 )
 

@@ -23,8 +23,7 @@ func List(thorough bool) ([]provider.DeviceInfo, error) {
 	list, chosen := append(kernel, software...), Preferred()
 	preferred := sys.DefaultInterface()
 	rank := func(d provider.DeviceInfo) int {
-		active := slices.ContainsFunc(d.Ports, func(p provider.PortInfo) bool { return p.Active })
-		ready := d.Kernel && active
+		ready := d.Kernel && d.Active()
 		ranks := []bool{ready && d.Interface == preferred, ready, !d.Kernel, true}
 		if Named(d, chosen) {
 			return slices.Index(ranks, true) - len(ranks)

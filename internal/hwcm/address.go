@@ -2,7 +2,6 @@ package hwcm
 
 import (
 	"cmp"
-	"net"
 	"net/netip"
 	"slices"
 	"syscall"
@@ -18,15 +17,8 @@ func Addresses(d *provider.DeviceInfo) []netip.Addr {
 	var all []netip.Addr
 	for _, p := range d.Ports {
 		for _, name := range p.Interfaces {
-			in, err := net.InterfaceByName(name)
-			if err != nil {
-				continue // It has just gone.
-			}
-			addrs, _ := in.Addrs()
-			for _, a := range addrs {
-				if prefix, err := netip.ParsePrefix(a.String()); err == nil {
-					all = append(all, cmid.Zoned(prefix.Addr(), name))
-				}
+			for _, addr := range sys.AddressesOf(name) {
+				all = append(all, cmid.Zoned(addr, name))
 			}
 		}
 	}
@@ -44,16 +36,12 @@ func (m *Manager) Zoned(addr netip.Addr) netip.Addr {
 	return cmid.Zoned(addr, cmp.Or(addr.Zone(), m.device.Description().Interface))
 }
 
-func (m *Manager) isUp() bool {
-	return slices.ContainsFunc(m.device.Description().Ports, func(p provider.PortInfo) bool { return p.Active })
-}
-
 // Destination implements cmid.Backend. It gives the device's own address for those that mean this host.
 func (m *Manager) Destination(addr netip.Addr) (netip.Addr, error) {
-	if !m.isUp() {
+	if !m.device.Description().Active() {
 		m.Refresh()
 	}
-	if !m.isUp() {
+	if !m.device.Description().Active() {
 		return addr, provider.Errorf(provider.ErrUnreachable, "no port of %s is up: see `rdma link`", m.name)
 	}
 	if !addr.IsUnspecified() && !addr.IsLoopback() {
@@ -90,12 +78,8 @@ func (m *Manager) Source(dest netip.Addr) (netip.Addr, error) {
 }
 
 func sockaddr(a netip.AddrPort) *ibv.Sockaddr {
-	if zone := a.Addr().Zone(); zone != "" {
-		if in, err := net.InterfaceByName(zone); err == nil {
-			return ibv.NewSockaddr(a, in.Index)
-		}
-	}
-	return ibv.NewSockaddr(a, 0)
+	index, _ := sys.ZoneIndex(a.Addr()) // If its interface has gone, the address has no scope.
+	return ibv.NewSockaddr(a, index)
 }
 
 // checkDevice checks that the kernel, which goes by the address alone, has put an ID on

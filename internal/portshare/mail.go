@@ -2,7 +2,6 @@ package portshare
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"syscall"
 
@@ -106,13 +105,9 @@ func (s *Share) expectMail(conn sys.FD) {
 // DialOwner connects to the socket that has claimed a key on an address of this host. A
 // link-local address has its interface's name as its zone.
 func DialOwner(local netip.Addr, key Key) (sys.FD, error) {
-	var ifindex int
-	if zone := local.Zone(); zone != "" {
-		iface, err := net.InterfaceByName(zone)
-		if err != nil {
-			return sys.NoFD, err
-		}
-		ifindex = iface.Index
+	ifindex, err := sys.ZoneIndex(local)
+	if err != nil {
+		return sys.NoFD, err
 	}
 	return sys.Dial(namesFor(local.WithZone(""), ifindex).key(key))
 }

@@ -3,6 +3,7 @@ package provider
 import (
 	"log/slog"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/weft/weft/internal/wire/ether"
@@ -169,6 +170,11 @@ type Route struct {
 
 // Counters holds event counts by name.
 type Counters map[string]uint64
+
+// Active reports whether some port is.
+func (d *DeviceInfo) Active() bool {
+	return slices.ContainsFunc(d.Ports, func(p PortInfo) bool { return p.Active })
+}
 
 // DefaultPort returns the first port that is active, or else 1.
 func (d *DeviceInfo) DefaultPort() int {

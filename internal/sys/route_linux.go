@@ -3,7 +3,6 @@ package sys
 import (
 	"errors"
 	"math"
-	"net"
 	"net/netip"
 	"os"
 	"strconv"
@@ -61,13 +60,9 @@ func bestDefault(table string, name, prefix, metric, base int) string {
 // It sends nothing. A kernel that does not tell the MTU, as gVisor, sets no limit.
 func RouteTo(dest netip.Addr) (source netip.Addr, mtu int, err error) {
 	const anyPort = 9
-	var ifindex int
-	if zone := dest.Zone(); zone != "" {
-		in, err := net.InterfaceByName(zone)
-		if err != nil {
-			return source, 0, err
-		}
-		ifindex = in.Index
+	ifindex, err := ZoneIndex(dest)
+	if err != nil {
+		return source, 0, err
 	}
 	family := familyOf(dest)
 	fd, err := unix.Socket(family.domain, unix.SOCK_DGRAM|socketFlags, 0)

@@ -1,6 +1,7 @@
 package ibv
 
 import (
+	"bytes"
 	"unsafe"
 
 	"github.com/weft/weft/internal/provider"
@@ -172,11 +173,7 @@ const ValuesRawClock = 1
 
 // String returns the text of a C array.
 func String(text []byte) string {
-	for i, c := range text {
-		if c == 0 {
-			return string(text[:i])
-		}
-	}
+	text, _, _ = bytes.Cut(text, []byte{0})
 	return string(text)
 }
 

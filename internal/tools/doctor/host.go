@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/weft/weft/internal/devices"
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/sys"
 	"github.com/weft/weft/verbs"
 )
 
@@ -61,10 +61,6 @@ func (h *host) has(name string) bool {
 
 func isKernel(d device) bool { return d.Kernel }
 
-func isActive(d device) bool {
-	return slices.ContainsFunc(d.Ports, func(p provider.PortInfo) bool { return p.Active })
-}
-
 // open leaves out the environment's files, which it would overwrite, and its faults.
 func open(d device) (*verbs.Device, error) {
 	return verbs.Open(d.Name, verbs.WithPcap(""), verbs.WithStats(""), verbs.WithFaults(""))
@@ -90,26 +86,11 @@ func addressesOf(d device, p provider.PortInfo) []netip.Addr {
 		return addrs
 	}
 	for _, name := range interfacesOf(d, p) {
-		addrs = append(addrs, interfaceAddresses(name)...)
+		addrs = append(addrs, sys.AddressesOf(name)...)
 	}
 	slices.SortStableFunc(addrs, func(a, b netip.Addr) int {
 		return provider.GID(a.As16()).Rank() - provider.GID(b.As16()).Rank()
 	})
-	return addrs
-}
-
-func interfaceAddresses(name string) []netip.Addr {
-	in, err := net.InterfaceByName(name)
-	if err != nil {
-		return nil
-	}
-	var addrs []netip.Addr
-	found, _ := in.Addrs()
-	for _, a := range found {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
-			addrs = append(addrs, prefix.Addr())
-		}
-	}
 	return addrs
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/sys"
 )
 
 // The most that surrounds a RoCEv2 payload within the link's MTU.
@@ -54,7 +55,7 @@ func (h *host) checkDevices() {
 	interfaces, _ := net.Interfaces()
 	for _, in := range interfaces {
 		enslaved := exists("/sys/class/net/" + in.Name + "/master") // its bond or bridge has the address
-		if in.Flags&net.FlagUp != 0 && !enslaved && len(interfaceAddresses(in.Name)) == 0 {
+		if in.Flags&net.FlagUp != 0 && !enslaved && len(sys.AddressesOf(in.Name)) == 0 {
 			h.add(Note, NoAddress, in.Name, "the interface has no address, and so no software device").addAddress(in.Name)
 		}
 	}

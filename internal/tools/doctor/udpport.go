@@ -108,6 +108,6 @@ func (h *host) checkUDPPort() {
 // blocks reports whether a socket has the address that a software device uses by default.
 func (h *host) blocks(s holder) bool {
 	return slices.ContainsFunc(h.devices, func(d device) bool {
-		return needsUDPPort(d) && !spare(d) && isActive(d) && s.covers(d.Ports[0].GIDs[0].Addr())
+		return needsUDPPort(d) && !spare(d) && d.Active() && s.covers(d.Ports[0].GIDs[0].Addr())
 	})
 }

@@ -95,8 +95,12 @@ func (q *QP) Delivered() bool {
 	return !ok || !buffered.InTransit()
 }
 
-// Close discards all requests, and refuses new ones.
+// Close discards all requests, and refuses new ones. Those that are acknowledged complete first, as
+// they would have on a NIC: libfabric looks for them in the CQ once it has destroyed the QP.
 func (q *QP) Close() {
+	if q.transport != nil && q.requester.Busy() {
+		q.transport.Collect()
+	}
 	q.closed = true
 	q.reset()
 	q.config.Regions.Retire(&q.responder.binder)

@@ -4,9 +4,7 @@ import "github.com/weft/weft/internal/provider"
 
 // Abort implements provider.QP.
 func (q *qp) Abort(cause string) error {
-	if q.Path() == provider.PathRoCE {
-		q.dev.roce.Drain() // What has been acknowledged is not flushed.
-	}
+	q.drainWire()
 	q.Lock()
 	closed := q.Closed()
 	if !closed {
@@ -25,4 +23,11 @@ func (q *qp) OnFailure(tell func(cause string)) {
 	q.Lock()
 	defer q.Unlock()
 	q.QP.OnFailure(tell)
+}
+
+// drainWire takes the packets that have come, so that what they acknowledge is not flushed or discarded.
+func (q *qp) drainWire() {
+	if q.Path() == provider.PathRoCE {
+		q.dev.roce.Drain()
+	}
 }

@@ -9,8 +9,8 @@ import (
 // Modify implements provider.QP.
 func (q *qp) Modify(attr provider.QPAttr, mask provider.AttrMask) error {
 	failing := mask&provider.AttrState != 0 && attr.State == provider.StateError
-	if failing && q.Path() == provider.PathRoCE {
-		q.dev.roce.Drain() // What has been acknowledged is not flushed.
+	if failing {
+		q.drainWire()
 	}
 	q.Lock()
 	if failing {

@@ -155,6 +155,7 @@ func (q *qp) WaitCall(ctx context.Context, call *provider.Call) error {
 
 // Close implements provider.QP.
 func (q *qp) Close() error {
+	q.drainWire()
 	if err := q.pd.remove(&q.object, "", q.release); err != nil {
 		return err
 	}

@@ -79,3 +79,13 @@ func TestConnectionForgetsTheLaneOfAClosedQP(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatIsAcknowledgedCompletesAtClose(t *testing.T) {
+	a, b := connectedEnds(t)
+	b.postRecv()
+	a.post(provider.OpSend, sge(a.region, 8), b.region)
+	b.await(t, 1)
+	if a.locked(a.own.Close); a.cq.Pending() != 1 {
+		t.Error("a send that the peer has taken is discarded")
+	}
+}

@@ -174,6 +174,9 @@ func (c *Conn) await(ctx context.Context) (provider.CMEvent, error) {
 	select {
 	case event := <-c.answered: // A short connection may have delivered messages.
 		return event, nil
+	default:
+	}
+	select {
 	case <-c.done:
 		return provider.CMEvent{}, c.err
 	default:

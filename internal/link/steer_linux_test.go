@@ -138,24 +138,33 @@ func TestSteeringLimits(t *testing.T) {
 		h := newUDPHost(t)
 		e := h.open("lo", sharedIP, qpnOf(0))
 		// Bare names stand for members and keys, at a fraction of their cost.
-		name := func(name string) {
-			fd, err := sys.Listen(name)
-			h.must(err)
-			t.Cleanup(fd.Close)
-		}
-		for i := 1; i < maxKeys; i++ {
-			name(fmt.Sprintf("%sowner/%x/1", sharedNames, i))
-		}
+		h.holdNames(maxKeys-1, func(i int) string { return fmt.Sprintf("%sowner/%x/1", sharedNames, i) })
 		if err := e.Claim(portshare.BlockKey(qpnOf(1))); !errors.Is(err, syscall.ENOSPC) || e.share.Owns(portshare.BlockKey(qpnOf(1))) {
 			t.Errorf("a key too many gave %v", err)
 		}
-		for i := 1; i < maxMembers; i++ {
-			name(fmt.Sprintf("%smember/%x/%[2]x", sharedNames, i))
-		}
+		h.holdNames(maxMembers-1, func(i int) string { return fmt.Sprintf("%smember/%x/%[2]x", sharedNames, i) })
 		if _, err := NewUDP(h.poller, "lo").Open(e.local, func() {}); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("a member too many gave %v", err)
 		}
 	})
+}
+
+// holdNames binds the names from 1 to count. Children hold them, since one process may have too few descriptors.
+func (h udpHost) holdNames(count int, name func(int) string) {
+	const perChild = 256
+	for first := 1; first <= count; first += perChild {
+		holder := exec.Command("sleep", "600")
+		for i := first; i < first+perChild && i <= count; i++ {
+			fd, err := sys.Listen(name(i))
+			h.must(err)
+			holder.ExtraFiles = append(holder.ExtraFiles, os.NewFile(uintptr(fd), "name"))
+		}
+		h.must(holder.Start())
+		h.Cleanup(func() { killMember(holder) })
+		for _, file := range holder.ExtraFiles {
+			file.Close()
+		}
+	}
 }
 
 // beMember holds a claim until its input ends.

@@ -19,12 +19,12 @@ func newBar(r row, least, median, most ratio) bar {
 	if r.statistic.lowerIsBetter {
 		least, median, most = 1/most, 1/median, 1/least
 	}
-	return bar{r.name + " against " + r.peer, least, median, most}
+	return bar{r.name + " against " + r.peerName(), least, median, most}
 }
 
 // chart draws bars as SVG, on a logarithmic scale from a quarter to 32.
 func chart(bars []bar) string {
-	const left, doubling, lowest, highest, top, step = 270, 64, -2, 5, 52, 20
+	const left, doubling, lowest, highest, top, step = 300, 64, -2, 5, 52, 20
 	x := func(r ratio) float64 {
 		return left + doubling*(min(max(math.Log2(float64(r)), lowest), highest)-lowest)
 	}

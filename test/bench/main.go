@@ -3,11 +3,15 @@
 // Bench runs Weft beside its peers, and prints the ratios. From the top of the
 // repository, with bin/weft built and `test/bench/peer setup` done once:
 //
-//	go run ./test/bench [-pairs N] [-chart FILE] [-before CHECKOUT] [-v] [ROW...]
+//	go run ./test/bench [-pairs N] [-chart FILE] [-curves FILE] [-before CHECKOUT] [-v] [ROW...]
+//
+// A ROW is a row's name (write_lat), a curve (send_lat), one of its points (send_lat/64),
+// every curve's point at a size (/8K), sweep for all curves, or single for the other tests on one host.
 //
 // A virtual machine's speed can change severalfold within a minute. So each row
 // runs Weft and the peer back to back, many times and briefly, and what counts is
 // the median of the pairs' ratios. A missed figure is printed, and is no failure.
+// The host also moves the cores, so a cache line is timed around each run (pairs.go).
 package main
 
 import (
@@ -30,6 +34,7 @@ type bench struct {
 	weft, peer string // programs
 	pairs      int
 	chart      string // a file, or ""
+	curves     string // a file, or ""
 	before     string // a checkout that is every row's peer, or ""
 	table, log io.Writer
 	lab        *lab.Lab // while a row needs one
@@ -39,8 +44,9 @@ func main() {
 	b := bench{table: os.Stdout, log: io.Discard}
 	flag.StringVar(&b.weft, "weft", "bin/weft", "the weft `program`")
 	flag.StringVar(&b.peer, "peer", "test/bench/peer", "the peer `script`")
-	flag.IntVar(&b.pairs, "pairs", 9, "runs of each side, for each row")
+	flag.IntVar(&b.pairs, "pairs", 5, "runs of each side, for each row")
 	flag.StringVar(&b.chart, "chart", "", "draw the rows that have a bar to reach in an SVG `file`")
+	flag.StringVar(&b.curves, "curves", "", "draw the curves in an SVG `file`")
 	flag.StringVar(&b.before, "before", "", "compare with the Weft in this `checkout`, where make bench has built it")
 	verbose := flag.Bool("v", false, "print each pair, and the programs' notices")
 	flag.Parse()
@@ -61,80 +67,92 @@ func (b bench) run(names []string) error {
 	if b.pairs < 1 {
 		return fmt.Errorf("-pairs is %d: give at least 1", b.pairs)
 	}
-	const columns = "%-14s %-12s %11s %11s %7s  %-11s %-15s %s\n"
-	fmt.Fprintf(b.table, columns, "row", "against", "Weft", "peer", "ratio", "range", "must reach", "goal")
-	var bars []bar
-	for _, r := range chosen {
-		if b.before != "" {
-			r.peer = "before"
-			r.must, r.goal = 0, 0
-		}
-		ours, theirs, ratios, err := b.measure(r)
+	printHeading(b.table)
+	var results []result
+	var kept, dropped int
+	for _, group := range b.groups(chosen) {
+		tallies, err := b.measure(group)
 		if err != nil {
 			return err
 		}
-		s, got := r.statistic, median(ratios)
-		fmt.Fprintf(b.table, columns, r.name, r.peer, s.format(median(ours)), s.format(median(theirs)),
-			fmt.Sprintf("%.2fx", got), fmt.Sprintf("%.2f-%.2f", slices.Min(ratios), slices.Max(ratios)),
-			s.verdict(got, r.must), s.verdict(got, r.goal))
-		if r.must != 0 && r.peer != lossless {
-			bars = append(bars, newBar(r, slices.Min(ratios), got, slices.Max(ratios)))
+		for _, t := range tallies {
+			t.print(b.table)
+			results = append(results, t.results()...)
+			kept, dropped = kept+len(t.pairs), dropped+t.dropped
 		}
 	}
-	if _, err = io.WriteString(b.table, "\n"+legend); err != nil || b.chart == "" {
+	_, err = fmt.Fprintf(b.table, "\n%d of %d pairs were dropped, since the cores moved.\n\n%s%s", dropped, kept+dropped, legend, markdown(results))
+	if err != nil {
 		return err
+	}
+	return b.draw(results)
+}
+
+func (b bench) draw(results []result) error {
+	if drawn := plots(results); b.curves != "" && len(drawn) > 0 {
+		if err := os.WriteFile(b.curves, []byte(curves(drawn)), 0o644); err != nil {
+			return err
+		}
+	}
+	var bars []bar
+	for _, r := range results {
+		if r.must == 0 || r.peer == lossless || r.isPoint() {
+			continue
+		}
+		if r.cores == far {
+			r.name += " (far)"
+		}
+		bars = append(bars, newBar(r.row, r.least, r.median, r.most))
+	}
+	if b.chart == "" || len(bars) == 0 {
+		return nil
 	}
 	return os.WriteFile(b.chart, []byte(chart(bars)), 0o644)
 }
 
-// choose returns the named rows, or all if none is named.
+// choose returns the named rows in the table's order, or all if none is named.
 func choose(names []string) ([]row, error) {
 	if len(names) == 0 {
 		return rows, nil
 	}
-	var known []string
-	for _, r := range rows {
-		known = append(known, r.name)
-	}
-	var chosen []row
 	for _, name := range names {
-		i := slices.Index(known, name)
-		if i < 0 {
-			return nil, fmt.Errorf("there is no row %q: choose from %s", name, strings.Join(known, ", "))
+		if !slices.ContainsFunc(rows, func(r row) bool { return r.answersTo(name) }) {
+			return nil, fmt.Errorf("there is no row %q: choose from %s", name, choices())
 		}
-		chosen = append(chosen, rows[i])
 	}
-	return chosen, nil
+	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !slices.ContainsFunc(names, r.answersTo) }), nil
 }
 
-func (b bench) measure(r row) (ours, theirs []float64, ratios []ratio, err error) {
-	if r.network == guest {
-		if b.lab, err = lab.Prepare(); err != nil {
-			return nil, nil, nil, err
-		}
-		defer b.lab.Close()
-		if err = b.lab.Up(); err != nil {
-			return nil, nil, nil, err
+func choices() string {
+	known := []string{"sweep", "single"}
+	for _, r := range rows {
+		if curve, _, _ := strings.Cut(r.name, "/"); !slices.Contains(known, curve) {
+			known = append(known, curve)
 		}
 	}
-	sides := [2]func(row) (float64, error){b.runWeft, b.runPeer}
-	for pair := range b.pairs {
-		var figures [2]float64
-		// The sides take turns to go first, so that a drift favours neither.
-		for _, side := range []int{pair % 2, 1 - pair%2} {
-			if figures[side], err = sides[side](r); err != nil {
-				return nil, nil, nil, err
-			}
+	return fmt.Sprintf("%s, or CURVE/SIZE or /SIZE with one of %v", strings.Join(known, ", "), sizes)
+}
+
+// groups gathers the neighbours that can share their peer's runs. Beside another checkout each has its own peer.
+func (b bench) groups(chosen []row) [][]row {
+	var groups [][]row
+	for i, r := range chosen {
+		if b.before != "" {
+			r.peer = "before"
+			r.must, r.goal = 0, 0
 		}
-		ours, theirs, ratios = append(ours, figures[0]), append(theirs, figures[1]), append(ratios, ratio(figures[0]/figures[1]))
-		fmt.Fprintf(b.log, "%s: %s against %s\n", r.name, r.statistic.format(figures[0]), r.statistic.format(figures[1]))
+		if b.before == "" && i > 0 && r.sharesPeerWith(chosen[i-1]) {
+			groups[len(groups)-1] = append(groups[len(groups)-1], r)
+		} else {
+			groups = append(groups, []row{r})
+		}
 	}
-	return ours, theirs, ratios, nil
+	return groups
 }
 
 func (b bench) runWeft(r row) (float64, error) {
 	if program, ok := strings.CutPrefix(r.weft, scripted); ok {
-		return b.figure(r.network, program, b.weft)
+		return b.figure(r.network, slices.Insert(strings.Fields(program), 1, b.weft)...)
 	}
 	command := append([]string{b.weft}, strings.Fields("perf "+r.weft+" --local --json")...)
 	if r.network.mtu != 0 {
@@ -159,7 +177,11 @@ func (b bench) runWeft(r row) (float64, error) {
 
 func (b bench) runPeer(r row) (float64, error) {
 	if b.before != "" {
-		b.weft, b.peer = filepath.Join(b.before, "bin/weft"), filepath.Join(b.before, "test/bench/peer")
+		b.weft = filepath.Join(b.before, "bin/weft")
+		// A C program is run alike on both sides. For the others the script finds its checkout's programs.
+		if !strings.HasPrefix(r.weft, scripted+"run_") {
+			b.peer = filepath.Join(b.before, "test/bench/peer")
+		}
 		return b.runWeft(r)
 	}
 	if r.peer == lossless {
@@ -170,7 +192,7 @@ func (b bench) runPeer(r row) (float64, error) {
 		r.weft, r.network = args, network{}
 		return b.runWeft(r)
 	}
-	return b.figure(r.network, r.peer)
+	return b.figure(r.network, strings.Fields(r.peer)...)
 }
 
 // figure runs the peer script.

@@ -12,8 +12,9 @@ import (
 	"testing"
 )
 
-// standIn logs its name, and prints one line further on at each call.
+// standIn logs its name, and prints one line further on at each call. Its cores are near, and stay.
 const standIn = `#!/bin/sh
+[ "$1" != line ] || { echo 50; exit; }
 exec 3<<'END'
 %[3]s
 END
@@ -48,8 +49,8 @@ const weftFigures = `{"results":[{"msgs_per_sec":120e6,"lat_ns":{"mean":120}}]}
 // The median of the ratios is 1.25, and the ratio of the medians 1.2.
 func TestTable(t *testing.T) {
 	for name, c := range map[string]struct{ peer, want string }{
-		"send_lat":  {"100\n40\n200", "send_lat tag_lat 120.0 ns 100.0 ns 1.25x 1.20-2.00 <= 1.5x met <= 0.9x MISSED"},
-		"send_rate": {"100e6\n40e6\n200e6", "send_rate tag_rate 120.0 M/s 100.0 M/s 1.25x 1.20-2.00 >= 1x met >= 2x MISSED"},
+		"send_lat/8": {"100\n40\n200", "send_lat/8 tag_lat 3 near 0 120.0 ns 100.0 ns 1.25x 1.20-2.00 <= 1.4x met <= 0.9x MISSED"},
+		"send_rate":  {"100e6\n40e6\n200e6", "send_rate tag_rate 3 near 0 120.0 M/s 100.0 M/s 1.25x 1.20-2.00 >= 1x met >= 2x MISSED"},
 	} {
 		b, table, calls := stage(t, weftFigures, c.peer)
 		if err := b.run([]string{name}); err != nil {
@@ -73,13 +74,14 @@ rate=$LOOPBACK_MTU
 echo '{"results":[{"bytes_per_sec":'$rate'e6,"lat_ns":{"mean":9000,"p50":3000}}]}'
 `
 	const peer = `#!/bin/sh
+[ "$1" != line ] || { echo 50; exit; }
 [ "$1" != run ] || { shift; IN_NAMESPACE=1 exec "$@"; }
 echo "$LOOPBACK_MTU"
 `
 	t.Setenv("WEFT_FAULTS", "loss=1")
 	for name, want := range map[string]string{
-		"wire_loss":     "wire_loss lossless 32.8 GB/s 65.5 GB/s 0.50x 0.50-0.50 >= 0.25x met >= 0.6x MISSED",
-		"wire_lat_1500": "wire_lat_1500 udp_lat 3000.0 ns 1500.0 ns 2.00x 2.00-2.00 - -",
+		"wire_loss":     "wire_loss lossless 3 near 0 32.8 GB/s 65.5 GB/s 0.50x 0.50-0.50 >= 0.25x met >= 0.6x MISSED",
+		"wire_lat_1500": "wire_lat_1500 udp_lat 3 near 0 3000.0 ns 1500.0 ns 2.00x 2.00-2.00 - -",
 	} {
 		b, table, _ := stage(t, "", "")
 		if err := errors.Join(os.WriteFile(b.weft, []byte(weft), 0), os.WriteFile(b.peer, []byte(peer), 0)); err != nil {
@@ -144,8 +146,11 @@ func TestPeerKnowsEveryRow(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, r := range rows {
-		if r.peer != lossless && sockets[r.peer] == "" && !strings.Contains(string(script), "\n"+r.peer+") ") {
+		if r.peer != lossless && sockets[r.peer] == "" && !strings.Contains(string(script), "\n"+r.peerName()+") ") {
 			t.Errorf("the script has no %s", r.peer)
+		}
+		if r.isScripted() && !strings.Contains(string(script), "\n"+strings.Fields(r.weft)[1]+") ") {
+			t.Errorf("the script cannot %s", r.weft)
 		}
 	}
 }
@@ -154,9 +159,9 @@ func TestBefore(t *testing.T) {
 	b, table, _ := stage(t, weftFigures, "")
 	b.before = t.TempDir()
 	const old = "#!/bin/sh\necho '{\"results\":[{\"lat_ns\":{\"mean\":60}}]}'\n"
-	err := errors.Join(os.Mkdir(b.before+"/bin", 0o755), os.WriteFile(b.before+"/bin/weft", []byte(old), 0o755), b.run([]string{"send_lat"}))
+	err := errors.Join(os.Mkdir(b.before+"/bin", 0o755), os.WriteFile(b.before+"/bin/weft", []byte(old), 0o755), b.run([]string{"send_lat/8"}))
 	got := strings.Join(strings.Fields(table.String()), " ")
-	if want := "send_lat before 120.0 ns 60.0 ns 2.00x 0.83-6.67 - -"; err != nil || !strings.Contains(got, want) {
+	if want := "send_lat/8 before 3 near 0 120.0 ns 60.0 ns 2.00x 0.83-6.67 - -"; err != nil || !strings.Contains(got, want) {
 		t.Errorf("got %s and %v, want %s", got, err, want)
 	}
 }

@@ -2,16 +2,47 @@
 
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
 // A row sets a test of Weft's beside one of the peer's.
 type row struct {
 	name       string
-	weft       string // the arguments of weft perf, or scripted and a name for the peer script
-	peer       string // the argument of the peer script, lossless, or one of sockets
+	weft       string // the arguments of weft perf, or scripted and a name for the peer script, with any size
+	peer       string // the arguments of the peer script, lossless, or one of sockets
 	statistic  statistic
 	must, goal ratio // zero in a row that only reports
 	network    network
+}
+
+func (r row) isScripted() bool { return strings.HasPrefix(r.weft, scripted) }
+
+// isPoint reports whether the row is part of a curve.
+func (r row) isPoint() bool { return strings.Contains(r.name, "/") }
+
+// peerName leaves out the size.
+func (r row) peerName() string {
+	name, _, _ := strings.Cut(r.peer, " ")
+	return name
+}
+
+func (r row) sharesPeerWith(other row) bool {
+	return r.peer == other.peer && r.network == shm && other.network == shm
+}
+
+// answersTo reports whether a name on the command line chooses the row.
+func (r row) answersTo(name string) bool {
+	switch name {
+	case "sweep":
+		return r.isPoint()
+	case "single":
+		return slices.ContainsFunc(singles, func(s row) bool { return s.name == r.name })
+	}
+	curve, size, _ := strings.Cut(r.name, "/")
+	return name == r.name || name == curve || name == "/"+size && r.isPoint()
 }
 
 // lossless, as a row's peer, is Weft's own test without the faults.
@@ -58,17 +89,22 @@ const (
 	udpLatency  = "udp_lat -s 64 -D 0.4"
 )
 
-var rows = []row{
-	{"send_lat", "send_lat -s 8 -n 1000000", "tag_lat", meanLatency, 1.5, 0.9, shm},
-	{"write_lat", "write_lat -s 8 -n 1000000", "put_lat", meanLatency, 1.4, 1.0, shm},
+var rows = slices.Concat(sweep(), singles, others)
+
+// singles are the tests of verbs on one host that have one size.
+var singles = []row{
+	{"write_lat", "write_lat -s 8 -D 0.3", "put_lat", meanLatency, 1.4, 1.0, shm},
+	{"ib_write_lat", scripted + "run_write_lat 8", "vm_lat", meanLatency, 2, 1.1, shm},
+	{"ib_send_lat_e", scripted + "run_send_lat_e 8", "wake", meanLatency, 2.5, 1.2, shm},
+	{"write_bw_reg", "write_bw -s 1M -D 0.3 --memory reg", "tag_bw 1048576", byteRate, 0.9, 2, shm},
+	{"ib_write_bw", scripted + "run_write_bw 1048576", "tag_bw 1048576", byteRate, 0.9, 2, shm},
+	{"allreduce_8", scripted + "run_allreduce 8", "tcp_allreduce 8", meanLatency, 1.0, 0.5, shm},
+	{"allreduce_1M", scripted + "run_allreduce 1048576", "tcp_allreduce 1048576", meanLatency, 1.0, 0.5, shm},
 	{"send_rate", "send_bw -s 8 -l 32 -n 5000000", "tag_rate", messageRate, 1.0, 2, shm},
-	{"send_bw", "send_bw -s 1M -n 3000", "tag_bw", byteRate, 1.5, 3, shm},
 	{"write_bw", "write_bw -s 1M -n 10000", "put_bw", byteRate, 0.9, 1.0, shm},
-	{"write_bw_reg", "write_bw -s 1M -n 3000 --memory reg", "tag_bw", byteRate, 0.8, 1.3, shm},
+}
 
-	{"run_lat", scripted + "run_send_lat", "tag_lat", meanLatency, 8, 3, shm},
-	{"run_bw", scripted + "run_write_bw", "tag_bw", byteRate, 0.8, 1.3, shm},
-
+var others = []row{
 	{"wire_bw", wireBulk, "ucx_tcp_bw", byteRate, 0.8, 1.1, loopback},
 	{"wire_lat", wireLatency, "udp_lat", medianLatency, 1.5, 1.1, loopback},
 	{"wire_rate", wireRate, "ucx_tcp_rate", messageRate, 5, 20, loopback},
@@ -153,14 +189,21 @@ var (
 	requestRate   = statistic{nil, "k/s", 1e3, false}
 )
 
-const legend = `Latencies but net_lat are one way: a run's mean against UCX, and its median against the others. Rates are a whole run's,
-after a warm-up. Each column is a median over the pairs; the ratio is that of each pair, Weft over the peer.
+const legend = `Latencies but net_lat and allreduce are one way: a run's mean in shared memory, and its median elsewhere. Rates are a whole run's,
+after a warm-up unless they are perftest's. Each column is a median over the pairs; the ratio is that of each pair, Weft over the peer.
+The cores are near if a cache line crosses in at most 200 ns. A pair is dropped if that time passed 200 ns or changed by a third.
+The ib rows are perftest under weft run, and reg is --memory reg. Each program has its default inline size and signalling.
+At 256M each message walks through 256 MiB at both ends. weft perf checks the data that lands; perftest and UCX do not.
+The allreduce rows have 8 ranks of Open MPI on 2 cores, over UCX on Weft or over TCP, without MPI's or UCX's shared memory.
 The wire rows have WEFT_SHM=off, on a loopback of MTU 65536 or 1500; the loss rows lose 1% of the packets each way.
 The kv rows get 64-byte values of 10,000 keys, with 1 client or 8 and no pipelining; Redis is on TCP over loopback.
 The udp rows count what is received over a veth pair: rawnet has AF_XDP (pkt: AF_PACKET) and batches of 32 (one: none).
 `
 
 func (s statistic) format(figure float64) string {
+	if s.unit == "ns" {
+		figure, s.unit = readableTime(figure)
+	}
 	decimals := 1
 	if figure < s.scale/10 {
 		decimals = 3

@@ -21,6 +21,7 @@ objcopy --globalize-symbol=runtime.sigtable --globalize-symbol=runtime.epfd --gl
 library -s -Wl,--version-script=boot/exports.map -o "$work/libweft.so" boot/boot.c -Wl,--whole-archive "$work/libweft.a" -Wl,--no-whole-archive
 
 go run -buildvcs=false ../internal/symbols/generate "$work"
+go run -buildvcs=false ./layout >"$work/layout.h"
 library -Wl,-soname,libibverbs.so.1 -Wl,--version-script="$work/exports.map" -Wl,-Bsymbolic-functions \
 	-o "$work/libibverbs.so.1" front/*.c "$work/exports.c"
 sh valgrind.sh >"$work/valgrind.supp"

@@ -140,7 +140,8 @@ func (mr *MR) Load64(offset int) (uint64, error) {
 // Close ends the region's keys (ibv_dereg_mr), and frees memory from [PD.AllocMR].
 // Requests that still name the region fail. Once Close returns, the device no
 // longer touches memory from [PD.RegMR]. It gives [ErrBusy] while a window is bound
-// to the region.
+// to the region. If a peer on this host is held inside the kernel's copy for a second,
+// Close closes the region, and returns an error that matches os.ErrDeadlineExceeded.
 func (mr *MR) Close() error {
 	if !mr.made() {
 		return errNoHandle

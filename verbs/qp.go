@@ -176,9 +176,9 @@ func (qp *QP) Counters() Counters {
 // Close releases the QP (ibv_destroy_qp). Its outstanding requests end without
 // completions, and their buffers are the caller's again.
 //
-// If a peer on this host was stopped in the middle of a write to memory from
-// [PD.AllocMR], Close waits for a second, closes the QP, and returns an error that
-// matches os.ErrDeadlineExceeded: the rest of that write may yet land.
+// If a peer on this host was stopped in the middle of a one-sided request, Close
+// waits for a second, closes the QP, and returns an error that matches
+// os.ErrDeadlineExceeded: the rest of a write to memory from [PD.AllocMR] may yet land.
 func (qp *QP) Close() error {
 	if !qp.made() {
 		return errNoHandle

@@ -100,20 +100,27 @@ type SendWR struct {
 // first that it refuses, and returns how many it posted; those that follow are not
 // posted. [ErrQueueFull] means that they may be posted later.
 func (qp *QP) PostSend(wrs ...SendWR) (int, error) {
-	if len(wrs) == 1 && qp.made() && wrs[0].plainInline() {
-		wr := &wrs[0]
+	if len(wrs) == 1 && qp.made() && wrs[0].Flags&^(FlagUnsignaled|FlagSolicited) == 0 {
+		wr, posted := &wrs[0], false
 		shared.RaceSync()
-		if qp.impl.PostInline(wr.ID, wr.Op.inner(), wr.Flags.inner(), wr.Remote.Addr, provider.Key(wr.Remote.Key), shared.NoEscape(wr.Inline)) {
+		if wr.plainInline() {
+			posted = qp.impl.PostInline(wr.ID, wr.Op.inner(), wr.Flags.inner(), wr.Remote.Addr, provider.Key(wr.Remote.Key), shared.NoEscape(wr.Inline))
+		} else if wr.Op == OpSend && wr.hasOneSGE() {
+			var from provider.SGE
+			wr.SGL[0].put(&from)
+			posted = qp.impl.PostSmall(wr.ID, wr.Flags.inner(), from)
+		}
+		if posted {
 			return 1, nil
 		}
 	}
 	return qp.postSend(wrs, nil)
 }
 
-// plainInline reports whether a request is a valid send or write of inline data, without a fence.
+// plainInline reports whether a request is a valid send or write of inline data.
 func (wr *SendWR) plainInline() bool {
-	return len(wr.Inline) > 0 && len(wr.SGL) == 0 && wr.Flags&^(FlagUnsignaled|FlagSolicited) == 0 &&
-		(wr.Op == OpSend || wr.Op == OpWrite && len(wr.Inline) <= wr.Remote.Length)
+	fits := wr.Op == OpSend || wr.Op == OpWrite && len(wr.Inline) <= wr.Remote.Length
+	return len(wr.Inline) > 0 && len(wr.SGL) == 0 && fits
 }
 
 // hasOneSGE reports whether a request's data is a single valid SGE.

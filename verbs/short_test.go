@@ -39,6 +39,14 @@ func (q *notingQP) PostInline(id uint64, op provider.Opcode, flags provider.Send
 	return takes
 }
 
+func (q *notingQP) PostSmall(id uint64, flags provider.SendFlags, from provider.SGE) bool {
+	takes := q.inline && cap(q.ring[0].SGL) > 0
+	if takes {
+		q.note(&provider.SendWR{ID: id, Op: provider.OpSend, Flags: flags, SGL: []provider.SGE{from}, Length: int(from.Length)})
+	}
+	return takes
+}
+
 func (q *notingQP) note(w *provider.SendWR) {
 	fields := []any{w.ID, w.Op, w.Flags, w.Call != nil, dataOf(w)}
 	if w.Op.HasImm() || w.Op.NamesWindow() {

@@ -16,3 +16,14 @@ struct weft_delivered {
 struct weft_buf {
 	void *memory;
 };
+
+// What Go leases to C, of a QP or a CQ. The core clears it when the object closes.
+struct weft_lease {
+	uintptr_t state;
+	void *core; // This is the one that the object is of.
+};
+
+// A thread's sleep on a completion channel.
+struct weft_sleep {
+	uintptr_t futex; // The thread waits while the word at this address is 1.
+};

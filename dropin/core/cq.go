@@ -74,6 +74,10 @@ func core_get_cq_event(c *C.struct_ibv_comp_channel, to **C.struct_ibv_cq) C.int
 	if ch == nil || to == nil {
 		return errno(errHandle)
 	}
+	return ch.take(to)
+}
+
+func (ch *channel) take(to **C.struct_ibv_cq) C.int {
 	mu.Lock()
 	defer mu.Unlock()
 	q, ok := ch.events.take()
@@ -86,7 +90,7 @@ func core_get_cq_event(c *C.struct_ibv_comp_channel, to **C.struct_ibv_cq) C.int
 }
 
 //export core_create_cq
-func core_create_cq(c *C.struct_ibv_cq, stamped C.int) C.int {
+func core_create_cq(c *C.struct_ibv_cq, stamped C.int, lease *C.struct_weft_lease) C.int {
 	x, ch := contexts.find(c.context), channels.find(c.channel)
 	if x == nil || ch == nil && c.channel != nil {
 		return errno(errHandle)
@@ -102,7 +106,7 @@ func core_create_cq(c *C.struct_ibv_cq, stamped C.int) C.int {
 		close, event = q.closeWith(ch), func() { ch.events.put(q) }
 	}
 	q.impl.OnEvent(event)
-	x.own(&q.owned, closing(&cqs, c, x.dev.watch(provider.Event{CQ: impl}, &q.owned, close)))
+	x.own(&q.owned, closing(&cqs, c, x.dev.watch(provider.Event{CQ: impl}, &q.owned, leasing(lease, impl.Lease(), close))))
 	c.handle = cqs.add(c, q)
 	return 0
 }

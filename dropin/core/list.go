@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -117,6 +118,8 @@ func open(name string) (provider.Device, error) {
 	if l.takesLoopback {
 		l.info = devices.WithLoopback(l.info, spareGIDs)
 	}
+	// Valgrind does not see what another process writes, and would take it for undefined.
+	options.NoKernelCopies = strings.Contains(getenv("LD_PRELOAD"), "vgpreload")
 	return soft.Open(l.info, options)
 }
 

@@ -5,6 +5,7 @@ package main
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // mailbox is a queue of events with a doorbell. Its lock is the last to be taken.
@@ -13,6 +14,11 @@ type mailbox[T any] struct {
 	bell   *doorbell
 	queue  []T
 	closed bool
+	any    atomic.Bool
+
+	// While a thread attends, an event is for it and does not ring the bell.
+	attended bool
+	rouse    func()
 }
 
 func newMailbox[T any]() (*mailbox[T], error) {
@@ -29,7 +35,41 @@ func (m *mailbox[T]) put(event T) {
 		return
 	}
 	m.queue = append(m.queue, event)
-	m.bell.ring()
+	m.any.Store(true)
+	if !m.attended {
+		m.bell.ring()
+	} else if m.rouse != nil {
+		m.rouse()
+	}
+}
+
+// attend reports whether the caller is the only one to. If so it must call leave.
+func (m *mailbox[T]) attend() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	was := m.attended
+	m.attended = true
+	return !was
+}
+
+// onEvent has rouse called for each event, and at once if there is one. It reports whether the mailbox is open.
+func (m *mailbox[T]) onEvent(rouse func()) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.rouse = rouse
+	if rouse != nil && len(m.queue) > 0 {
+		rouse()
+	}
+	return !m.closed
+}
+
+func (m *mailbox[T]) leave() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.attended = false
+	if len(m.queue) > 0 {
+		m.bell.ring()
+	}
 }
 
 func (m *mailbox[T]) take() (event T, ok bool) {
@@ -59,6 +99,7 @@ func (m *mailbox[T]) remove(chosen func(T) bool) (removed []T) {
 
 func (m *mailbox[T]) keep(rest []T) {
 	m.queue = rest
+	m.any.Store(len(rest) > 0)
 	m.bell.follow(len(rest))
 }
 

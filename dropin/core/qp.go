@@ -36,7 +36,7 @@ var (
 const leastInline = 64
 
 //export core_create_qp
-func core_create_qp(in *C.struct_ibv_pd, attr *C.struct_ibv_qp_init_attr, opcodes C.uint64_t, c *C.struct_ibv_qp) C.int {
+func core_create_qp(in *C.struct_ibv_pd, attr *C.struct_ibv_qp_init_attr, opcodes C.uint64_t, c *C.struct_ibv_qp, lease *C.struct_weft_lease) C.int {
 	p := pds.find(in)
 	if p == nil || attr == nil {
 		return errno(errHandle)
@@ -50,7 +50,7 @@ func core_create_qp(in *C.struct_ibv_pd, attr *C.struct_ibv_qp_init_attr, opcode
 		return errno(err)
 	}
 	x := p.context
-	x.own(&q.owned, closing(&qps, c, x.dev.watch(provider.Event{QP: q.impl}, &q.owned, q.impl.Close)))
+	x.own(&q.owned, closing(&qps, c, x.dev.watch(provider.Event{QP: q.impl}, &q.owned, leasing(lease, q.impl.Lease(), q.impl.Close))))
 	attr.cap = q.init.cap
 	*c = C.struct_ibv_qp{
 		context: x.c, qp_context: attr.qp_context, pd: in, send_cq: attr.send_cq, recv_cq: attr.recv_cq, srq: attr.srq,

@@ -2,6 +2,7 @@
 #pragma once
 #include <dlfcn.h>
 #include <errno.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -123,7 +124,35 @@ struct weft_qp {
 	struct ibv_qp_ex ex;
 	void (*newer_operations[16])(struct ibv_qp_ex *); // where a later release's ibv_qp_ex goes on
 	struct weft_batch *batch;
+	struct weft_lease lease;
+	unsigned send_flags; // Every request gets these.
 };
+
+// What C keeps of a CQ that it polls. Threads that share it may lose counts.
+struct weft_poller {
+	struct weft_lease lease;
+	unsigned polls;
+	bool rested; // The last poll has found nothing.
+};
+
+// These post what the lease allows, and return the rest.
+struct ibv_send_wr *weft_post_sends(struct ibv_qp *qp, struct ibv_send_wr *wr);
+struct ibv_recv_wr *weft_post_receives(struct ibv_qp *qp, struct ibv_recv_wr *wr);
+
+// weft_poll returns how many completions it has taken, or weft_declined if Go must look. A thread that
+// shares its core is crowded, and polls seldom.
+enum { weft_declined = -1 };
+int weft_poll(struct ibv_cq *cq, struct weft_poller *poller, int most, struct ibv_wc *wcs, bool crowded);
+// weft_pending returns how many completions are in the CQ already, if that is known.
+int weft_pending(const struct weft_poller *poller);
+
+// While weft_rescue is set, a fault in its range makes the thread go on from its point.
+struct weft_rescue {
+	const char *from;
+	size_t length;
+	sigjmp_buf point;
+};
+extern _Thread_local struct weft_rescue *weft_rescue __attribute__((tls_model("initial-exec")));
 
 int weft_batch_init(struct weft_qp *qp, const struct ibv_qp_init_attr_ex *attr);
 void weft_batch_free(struct weft_qp *qp);

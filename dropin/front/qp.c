@@ -3,6 +3,12 @@
 
 #include "front.h"
 
+static int create(struct weft_qp *qp, struct ibv_pd *pd, struct ibv_qp_init_attr *attr, uint64_t opcodes) {
+	qp->lease.core = weft_core;
+	qp->send_flags = attr && attr->sq_sig_all ? IBV_SEND_SIGNALED : 0;
+	return CALL(core_create_qp, pd, attr, opcodes, &qp->ex.qp_base, &qp->lease);
+}
+
 static struct ibv_qp *create_qp_ex(UNUSED struct ibv_context *context, struct ibv_qp_init_attr_ex *attr) {
 	const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	if (attr->comp_mask & ~known || (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags))
@@ -12,7 +18,7 @@ static struct ibv_qp *create_qp_ex(UNUSED struct ibv_context *context, struct ib
 		return NULL;
 	bool batches = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 	struct ibv_pd *pd = attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL;
-	int err = CALL(core_create_qp, pd, (struct ibv_qp_init_attr *)attr, batches ? attr->send_ops_flags : 0, &qp->ex.qp_base);
+	int err = create(qp, pd, (struct ibv_qp_init_attr *)attr, batches ? attr->send_ops_flags : 0);
 	if (!err && batches && (err = weft_batch_init(qp, attr)))
 		CALL(core_destroy_qp, &qp->ex.qp_base, &(struct weft_delivered){});
 	return weft_made(qp, err);
@@ -20,7 +26,7 @@ static struct ibv_qp *create_qp_ex(UNUSED struct ibv_context *context, struct ib
 
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr) {
 	struct weft_qp *qp = calloc(1, sizeof *qp);
-	return weft_made(qp, qp ? CALL(core_create_qp, pd, attr, 0, &qp->ex.qp_base) : ENOMEM);
+	return weft_made(qp, qp ? create(qp, pd, attr, 0) : ENOMEM);
 }
 
 struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp) {
@@ -87,8 +93,8 @@ int ibv_destroy_srq(struct ibv_srq *srq) {
 		return weft_status(err);                                      \
 	}
 
-POST(post_send, CALL(core_post_send, q, &wr, 0), ibv_qp, ibv_send_wr)
-POST(post_recv, CALL(core_post_recv, q, &wr), ibv_qp, ibv_recv_wr)
+POST(post_send, wr && !(wr = weft_post_sends(q, wr)) ? 0 : CALL(core_post_send, q, &wr, 0), ibv_qp, ibv_send_wr)
+POST(post_recv, wr && !(wr = weft_post_receives(q, wr)) ? 0 : CALL(core_post_recv, q, &wr), ibv_qp, ibv_recv_wr)
 POST(post_srq_recv, CALL(core_post_srq_recv, q, &wr), ibv_srq, ibv_recv_wr)
 
 void weft_qp_ops(struct verbs_context *v) {

@@ -11,6 +11,7 @@ static const int shared[] = {SIGSEGV, SIGBUS};
 static struct sigaction programs[NSIG], gos[NSIG];
 static _Atomic bool diverted;
 static _Thread_local bool loading;
+_Thread_local struct weft_rescue *weft_rescue;
 static void *runtime; // where Go calls sigaction from
 
 #define EACH(signal, list) for (const int *signal = list; signal < list + sizeof list / sizeof *list; signal++)
@@ -51,6 +52,12 @@ static void pass_on(int signal, siginfo_t *info, void *context) {
 
 // sort stands in front of Go's handler, which passes on only faults.
 static void sort(int signal, siginfo_t *info, void *context) {
+	struct weft_rescue *rescue = weft_rescue;
+	if (info->si_code > 0 && rescue && (uintptr_t)info->si_addr - (uintptr_t)rescue->from < rescue->length) {
+		weft_rescue = NULL;
+		NEXT(pthread_sigmask)(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
+		siglongjmp(rescue->point, 1);
+	}
 	if (info->si_code > 0)
 		gos[signal].sa_sigaction(signal, info, context);
 	else

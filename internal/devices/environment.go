@@ -40,6 +40,7 @@ func Options() (provider.Options, error) {
 	var shmErr, xdpErr, patienceErr error
 	o.NoShm, shmErr = IsOff("WEFT_SHM")
 	o.KeepShm = Getenv("WEFT_SHM") == "on"
+	o.NoShortcuts = Getenv("WEFT_TEST_SHORTCUTS") == "off"
 	o.NoXDP, xdpErr = IsOff("WEFT_XDP")
 	o.Patience, patienceErr = Patience()
 	return o, cmp.Or(shmErr, xdpErr, patienceErr)

@@ -20,3 +20,9 @@ func (*qp) Place(uint64, provider.Key, []byte) bool { return false }
 func (*qp) Persist(time.Duration) provider.Streamer { return nil }
 
 func (*srq) Limit() (int, error) { return 0, errSoftwareOnly }
+
+func (*cq) Lease() provider.Lease                                   { return nil }
+func (*qp) Lease() provider.Lease                                   { return nil }
+func (*device) Serve(func() bool) provider.Sleeper                  { return nil }
+func (*cq) Attend(provider.QPN)                                     {}
+func (*qp) PostSmall(uint64, provider.SendFlags, provider.SGE) bool { return false }

@@ -8,7 +8,7 @@ import (
 // WordSize is the size, and the alignment, of an atomic's operand.
 const WordSize = 8
 
-// Copy copies src to dst, which is as long. The last word lands last, and in one
+// Copy copies src to dst, which is at least as long. The last word lands last, and in one
 // store, because programs watch it to learn that a write has arrived.
 func Copy(dst, src []byte) {
 	tail := len(src) - WordSize
@@ -16,20 +16,24 @@ func Copy(dst, src []byte) {
 		if last := len(src) - 1; last >= 0 {
 			shared.Move(dst[:last], src[:last])
 			shared.Order()
-			shared.Move(dst[last:], src[last:])
+			shared.Move(dst[last:][:1], src[last:])
 		}
 		return
 	}
-	if tail > 0 {
+	if tail >= shared.BulkSize {
 		shared.MoveBulk(dst[:tail], src[:tail])
+	} else if tail > 0 {
+		shared.Move(dst[:tail], src[:tail])
 	}
-	CopyWord(dst[tail:], src[tail:])
+	shared.Order()
+	shared.MoveWord((*[WordSize]byte)(dst[tail:]), (*[WordSize]byte)(src[tail:]))
 }
 
-// CopyWord is Copy, for one word.
-func CopyWord(dst, src []byte) {
-	shared.Order()
-	shared.MoveWord((*[WordSize]byte)(dst), (*[WordSize]byte)(src))
+// CopyGuarded is Copy, for memory that can fault. It reports whether it did not.
+func CopyGuarded(dst, src []byte) (ok bool) {
+	defer shared.EndGuard(shared.BeginGuard(), &ok)
+	Copy(dst, src)
+	return true
 }
 
 // Atomic applies a compare-and-swap or a fetch-and-add to an aligned word, and

@@ -11,7 +11,7 @@ import (
 )
 
 // sharedKeys is a mapping of the copy of a Table that peers read, which follows the header of the
-// arena's file. It holds only the arena's regions. Its layout is part of the shared-memory protocol.
+// arena's file. It holds the regions that peers may reach without their owner. Its layout is part of the shared-memory protocol.
 type sharedKeys struct {
 	slots   *atomic.Uint32 // This count takes the room of one entry.
 	entries []sharedEntry
@@ -77,20 +77,38 @@ type mappingID struct {
 	offset, size, file uint64
 }
 
-// publish and withdraw leave alone a region that is not shared, even if there is no arena.
+// callersMemory is the mappingID of a region that only the kernel can reach for a peer. Its start is its
+// address in the owner's process.
+var callersMemory = mappingID{file: fileCount}
+
+// publish and withdraw leave alone a region that peers cannot reach, even if there is no arena.
 func (a *arena) publish(r *Region, slots int) {
+	at := location{r.grant, callersMemory, shared.Addr(r.bytes)}
 	if e := cmp.Or(r.extent, r.partOf); r.shared {
-		entry := &a.keys.latest().entries[slotOf(r.key, slots)]
-		shared.Order()
-		entry.location = location{r.grant, e.id, shared.Addr(r.bytes) - shared.Addr(e.bytes)}
-		entry.key.Store(uint32(r.key))
+		at.mapping, at.start = e.id, at.start-shared.Addr(e.bytes)
+	} else if !r.exposed {
+		return
 	}
+	entry := &a.keys.latest().entries[slotOf(r.key, slots)]
+	shared.Order()
+	entry.location = at
+	entry.key.Store(uint32(r.key))
 }
 
 func (a *arena) withdraw(r *Region, slots int) {
-	if r.shared {
+	if r.shared || r.exposed {
 		a.keys.latest().entries[slotOf(r.key, slots)].key.Store(0)
 	}
+}
+
+// Locate returns where s is in the peer's process, if it is the caller's memory there and a queue of
+// the PD has the right to it. Otherwise it returns zero.
+func (v *View) Locate(pd PD, s provider.SGE, need provider.Access) uintptr {
+	var at location
+	if v.read(s.Key, &at) == nil || at.mapping != callersMemory || at.check(pd, s, need) != Allowed {
+		return 0
+	}
+	return uintptr(at.start + s.Addr - at.addr)
 }
 
 // find returns the entry that held key a moment ago, or nil.

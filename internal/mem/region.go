@@ -17,13 +17,15 @@ import (
 // touched only inside use, which closing waits for and which survives a fault.
 type Region struct {
 	grant
-	key    provider.Key
-	bytes  []byte
-	extent *extent // This is nil for the caller's memory.
-	partOf *extent // This holds the memory of a part.
-	closed atomic.Bool
-	users  atomic.Int32
-	shared bool // Its key is among the arena's.
+	key     provider.Key
+	bytes   []byte
+	extent  *extent // This is nil for the caller's memory.
+	partOf  *extent // This holds the memory of a part.
+	closed  atomic.Bool
+	users   atomic.Int32
+	holders holders
+	shared  bool // Peers can map it.
+	exposed bool // Peers can have the kernel copy to or from it.
 
 	bound  int     // So many windows are bound to it. This is under the table's lock.
 	window *Window // If this is set, the region only holds the window's slot, and grants nothing.
@@ -55,6 +57,9 @@ func (r *Region) Shared() bool { return r.shared }
 
 // Allocated reports whether the region's memory is the arena's.
 func (r *Region) Allocated() bool { return r.extent != nil }
+
+// Exposed reports whether peers on this host can have the kernel copy to or from the region.
+func (r *Region) Exposed() bool { return r.exposed }
 
 // Closed reports whether the region has been closed.
 func (r *Region) Closed() bool { return r.closed.Load() }

@@ -11,6 +11,8 @@ import (
 //
 // The new region is never shared, because peers remember what a key grants.
 func (t *Table) Replace(old *Region, pd PD, buf []byte, access provider.Access) (*Region, error) {
+	old.evict()
+	defer old.reopen()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := newRegion(pd, buf, baseOf(buf, access), access, nil)

@@ -26,6 +26,8 @@ const (
 type Table struct {
 	// Random draws the keys. It may be replaced while the table is empty.
 	Random func() uint32
+	// Private, set while the table is empty, keeps peers from reaching the caller's memory.
+	Private bool
 
 	slots atomic.Pointer[[]atomic.Pointer[Region]]
 
@@ -80,7 +82,10 @@ func (t *Table) RegisterAt(pd PD, buf []byte, addr uint64, access provider.Acces
 	if err := t.checkMemory(buf, addr, access); err != nil {
 		return nil, err
 	}
-	return t.insert(newRegion(pd, buf, addr, access, nil)), nil
+	r := newRegion(pd, buf, addr, access, nil)
+	copied := access&(provider.AccessRemoteWrite|provider.AccessRemoteRead) != 0 && access&provider.AccessMWBind == 0
+	r.exposed = copied && t.sharesKeys() && !t.Private
+	return t.insert(r), nil
 }
 
 func (t *Table) checkMemory(buf []byte, addr uint64, access provider.Access) error {
@@ -177,6 +182,8 @@ func (t *Table) grow() {
 
 // Release closes an open region, unless a window is bound to it.
 func (t *Table) Release(r *Region) error {
+	r.evict()
+	defer r.reopen()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r.bound > 0 {

@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 )
 
@@ -65,14 +66,19 @@ type Driver interface {
 	Waiting() *atomic.Int32
 	// HandOver follows a rise of Waiting.
 	HandOver()
+
+	// Lease and Serve are provider.CQ's and provider.Device's.
+	Lease(*Poller) provider.Lease
+	Serve(ready func() bool) provider.Sleeper
 }
 
 // Poller is what a driver knows of those who poll one CQ or one region. Callers that share it may
 // lose counts.
 type Poller struct {
-	CQ    *queue.CQ
-	polls atomic.Uint32
-	empty atomic.Uint32 // So many polls in a row have found nothing, if the driver counts them.
+	CQ     *queue.CQ
+	polls  atomic.Uint32
+	missed atomic.Uint32 // C has done so many sweeps that Nudge has not counted.
+	empty  atomic.Uint32 // So many polls in a row have found nothing, if the driver counts them.
 }
 
 // Found says that a poll has found something.

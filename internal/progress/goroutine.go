@@ -12,7 +12,7 @@ const (
 	// it does, the time doubles up to a tick, since each look takes the core from it.
 	firstPause = time.Millisecond
 	// wirePause bounds it while the wire is in use, whose peers cannot wake the
-	// goroutine as those in shared memory do.
+	// goroutine as those in shared memory do, and while somebody waits.
 	wirePause = 4 * time.Millisecond
 	// A program that sweeps this often, and parks no goroutine meanwhile, polls without a
 	// break. It then serves the goroutines that were parked before.
@@ -21,10 +21,11 @@ const (
 
 // goroutine is the part of a polled driver that belongs to the device's goroutine.
 type goroutine struct {
-	pause  time.Duration
-	kicked bool          // A descriptor ended the last wait.
-	judged clock.Instant // Then it last judged whether the program is busy.
-	busy   bool
+	pause     time.Duration
+	kicked    bool          // A descriptor ended the last wait.
+	judged    clock.Instant // Then it last judged whether the program is busy.
+	busy      bool
+	lastSwept clock.Instant
 }
 
 // round looks who drives, does the work if nobody else does, and waits.
@@ -32,11 +33,16 @@ func (p *polled) round() {
 	now := p.clock.Now()
 	deadline := p.tend(now)
 	swept := p.swept.Swap(false)
-	if !swept {
+	if swept {
+		p.lastSwept = now
+	} else {
 		p.pause = firstPause
+		p.returning.Store(false)
 	}
+	// A wake-up can come just after the last look, or while the program waits for its core.
+	polling := now-p.lastSwept < firstPause
 	switch {
-	case swept && (p.leaveToProgram() || p.leaveToBusyProgram(now)):
+	case polling && (p.leaveToProgram() || p.leaveToBusyProgram(now)):
 		deadline = p.standBy(now, deadline)
 	case p.work(swept):
 		p.kicked = p.epoll.Dispatch()
@@ -53,7 +59,7 @@ func (p *polled) round() {
 
 // standBy does what a program that polls would miss, and returns when to look again.
 func (p *polled) standBy(now, due clock.Instant) clock.Instant {
-	if p.onWire() {
+	if p.onWire() || p.waiting.Load() > 0 {
 		p.pause = min(p.pause, wirePause)
 	}
 	if p.kicked || !p.onWire() {

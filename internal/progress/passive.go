@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/internal/clock"
+	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 )
 
@@ -58,5 +59,7 @@ func (p *passive) Poll(poller *Poller, _ int) *queue.Responder {
 	return nil
 }
 
-func (p *passive) Glance(*Poller, bool) { p.clock.Sleep(10 * time.Microsecond) }
-func (*passive) HandOver()              {}
+func (p *passive) Glance(*Poller, bool)             { p.clock.Sleep(10 * time.Microsecond) }
+func (*passive) HandOver()                          {}
+func (*passive) Lease(*Poller) provider.Lease       { return nil }
+func (*passive) Serve(func() bool) provider.Sleeper { return nil }

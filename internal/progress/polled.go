@@ -32,8 +32,13 @@ type polled struct {
 
 	// These tell the goroutine what the program has done since it last looked.
 	swept  atomic.Bool
-	sweeps atomic.Uint32 // This counts only those on the wire.
-	rested atomic.Bool   // A goroutine has parked.
+	sweeps atomic.Uint32
+	rested atomic.Bool // A goroutine has parked.
+
+	// These are for Serve.
+	anyCQ      Poller
+	futexTaken atomic.Bool
+	returning  atomic.Bool // Its last caller has not had to wait for long, and is likely to call again.
 }
 
 // NewPolled returns the driver of a real device, whose goroutine parks on an epoll set.
@@ -92,17 +97,19 @@ func (p *polled) sweep(poller *Poller) {
 	if !p.swept.Load() {
 		p.swept.Store(true)
 	}
+	shared.StorePlain(&p.sweeps, p.sweeps.Load()+1)
 	p.node.Poll()
 	n := poller.polls.Load()
 	if p.onWire() {
 		p.pollSockets()
 		p.each(Source.Expire)
-		shared.StorePlain(&p.sweeps, p.sweeps.Load()+1)
 		if n%unwatchEvery == 0 && p.isWatchedInVain() {
 			p.Wake()
 		}
 	}
-	p.node.Nudge(false)
+	p.node.Beat()
+	p.node.Nudge(1 + poller.missed.Load())
+	shared.StorePlain(&poller.missed, 0)
 	if n%yieldEvery == 0 && runtime.GOMAXPROCS(0) == 1 {
 		runtime.Gosched()
 	}
@@ -118,7 +125,10 @@ func (p *polled) isWatchedInVain() bool {
 // HandOver need not poll the sockets. They are level-triggered, so what waits there wakes the goroutine.
 func (p *polled) HandOver() {
 	p.rested.Store(true)
-	p.watch(true)
+	p.node.Sleep(p.returning.Load())
 	p.node.Poll()
-	p.node.Nudge(true)
+	p.node.Nudge(allNudges)
+	for _, source := range p.sockets {
+		source.Watch(true)
+	}
 }

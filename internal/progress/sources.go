@@ -86,7 +86,7 @@ func (*memory) Sleep() clock.Instant { return clock.Never }
 
 func (m *memory) Watch(on bool) {
 	if on {
-		m.Node.Sleep()
+		m.Node.Sleep(false)
 	} else {
 		m.Polled()
 	}

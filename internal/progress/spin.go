@@ -44,7 +44,11 @@ func (p *polled) spin(ctx context.Context, poller *Poller, ready func() bool) bo
 			polls = pollsOnWire
 		}
 		for ; polls > 0 && !ready(); polls-- {
-			p.Poll(poller, 0)
+			if poller.CQ != nil {
+				p.Poll(poller, 0)
+			} else {
+				p.Glance(poller, false)
+			}
 		}
 		if ready() {
 			return true

@@ -65,8 +65,8 @@ type PortSpace uint16
 
 // The port spaces.
 const (
-	PortSpaceTCP PortSpace = 0x0106 // RC connections
-	PortSpaceUDP PortSpace = 0x0111 // UD services and groups
+	PortSpaceTCP PortSpace = 0x0106 // This has RC connections.
+	PortSpaceUDP PortSpace = 0x0111 // This has UD services and groups.
 )
 
 // CMQKey is the Q_Key of every QP and group in PortSpaceUDP (RDMA_UDP_QKEY).
@@ -108,13 +108,13 @@ type CMParams struct {
 	QP           QPN
 	SRQ          bool
 	Private      []byte
-	MaxReadsIn   uint8 // responder_resources
-	MaxReadsOut  uint8 // initiator_depth
-	RNRRetries   uint8 // for the peer's QP
+	MaxReadsIn   uint8 // This is responder_resources.
+	MaxReadsOut  uint8 // This is initiator_depth.
+	RNRRetries   uint8 // This is for the peer's QP.
 	TrafficClass uint8
 
 	// Only Connect uses these, and they hold for both QPs.
-	MTU     MTU // the most to offer; zero for the route's
+	MTU     MTU // This is the most to offer, or zero for the route's.
 	Retries uint8
 	Timeout Timeout
 }
@@ -139,20 +139,20 @@ type CMEventType uint8
 
 // The events. The last two are an ID's last, and have an Err.
 const (
-	CMRequest      CMEventType = iota + 1 // to a listener's handler, with a new ID that inherits it
-	CMResponse                            // the peer has accepted
-	CMEstablished                         // the peer is ready, or its service is resolved
-	CMDisconnected                        // a connection has ended
-	CMFailed                              // set-up has failed, or the device has closed
+	CMRequest      CMEventType = iota + 1 // This goes to a listener's handler, with a new ID that inherits it.
+	CMResponse                            // The peer has accepted.
+	CMEstablished                         // The peer is ready, or its service is resolved.
+	CMDisconnected                        // A connection has ended.
+	CMFailed                              // Set-up has failed, or the device has closed.
 )
 
 // CMEvent is rdma_cm_event.
 type CMEvent struct {
 	Type        CMEventType
 	ID          CMID
-	Private     []byte        // the peer's, padded with zeros; the handler may keep it
-	Offer       CMOffer       // of a request or a response, on a software device
-	Destination CMDestination // of a resolved service
+	Private     []byte        // This is the peer's, padded with zeros. The handler may keep it.
+	Offer       CMOffer       // A request or a response has this, on a software device.
+	Destination CMDestination // A resolved service has this.
 	Err         error
 }
 
@@ -166,8 +166,8 @@ var (
 
 // Rejection is the Err of a CMFailed that the peer asked for.
 type Rejection struct {
-	Reason  int    // InfiniBand's code
-	Text    string // what the code means
+	Reason  int    // This is InfiniBand's code.
+	Text    string // This says what the code means.
 	Private []byte
 }
 

@@ -21,6 +21,8 @@ type Options struct {
 	KeepShm bool
 	// NoShortcuts sends all requests down the general paths, for tests that compare the two.
 	NoShortcuts bool
+	// NoKernelCopies keeps the kernel from copying between this process and its peers.
+	NoKernelCopies bool
 }
 
 // WireOnly reports whether the device does without shared memory, which has no packets to

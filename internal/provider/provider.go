@@ -21,6 +21,9 @@ type Device interface {
 	CreateCQ(size int, timestamps bool) (CQ, error)
 	NewCMID(PortSpace, CMHandler) (CMID, error)
 	NextEvent(ctx context.Context) (Event, error)
+	// Serve lets the device work on the caller's thread until ready, for a while. If that is not enough it
+	// may return a Sleeper. The caller then looks once more, and must call Leave.
+	Serve(ready func() bool) Sleeper
 	// Clock reads the clock that stamps completions.
 	Clock() time.Duration
 	Counters() Counters
@@ -88,6 +91,9 @@ type CQ interface {
 	Arm(solicited bool) error
 	// Discard removes the completions of a QP.
 	Discard(QPN)
+	Lease() Lease
+	// Attend does what the holder of a Lease has found necessary after its work on the CQ, or on one of its QPs.
+	Attend(QPN)
 	Size() int
 	Resize(size int) error
 	Close() error
@@ -137,6 +143,8 @@ type QP interface {
 	// leave before it is queued. It keeps no pointer to data. If it reports false
 	// it has done nothing, and the caller takes the usual way.
 	PostInline(id uint64, op Opcode, flags SendFlags, addr uint64, key Key, data []byte) bool
+	// PostSmall is the same, for one OpSend from one SGE.
+	PostSmall(id uint64, flags SendFlags, from SGE) bool
 	// WaitRoom returns once BeginSend is worth calling again.
 	WaitRoom(ctx context.Context) error
 	// WaitCall returns once the request that was posted with call is complete.
@@ -147,6 +155,7 @@ type QP interface {
 	// device keeps the time itself, as a NIC does.
 	Persist(patience time.Duration) Streamer
 
+	Lease() Lease
 	Number() QPN
 	// Modify applies the masked attributes, all of them or none.
 	Modify(attr QPAttr, mask AttrMask) error

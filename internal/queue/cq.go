@@ -40,6 +40,9 @@ func NewCQ(size int, clock func() time.Duration, overrun func()) *CQ {
 // Pending returns a recent count of what Begin has to give.
 func (c *CQ) Pending() int { return int(c.pending.Load()) }
 
+// Stamps reports whether completions get the time.
+func (c *CQ) Stamps() bool { return c.clock != nil }
+
 // UrgentCount changes whenever Urgent is woken.
 func (c *CQ) UrgentCount() uint32 { return c.urgent.Load() }
 

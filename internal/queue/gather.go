@@ -41,7 +41,7 @@ func (r *Requester) Contiguous(seq Seq, offset, size int) (*mem.Region, []byte) 
 }
 
 // Locate returns the rest of the SGE that holds a request's data at offset, and its region, if
-// that can be read.
+// that allows the request.
 func (r *Requester) Locate(seq Seq, offset int) (*mem.Region, provider.SGE) {
 	w := r.sq.at(seq)
 	if w.Flags&provider.SendInline != 0 || r.pair.config.NoShortcuts {
@@ -52,7 +52,7 @@ func (r *Requester) Locate(seq Seq, offset int) (*mem.Region, provider.SGE) {
 			offset -= int(s.Length)
 			continue
 		}
-		region, denial := r.pair.config.Regions.Find(r.PD(), s, 0)
+		region, denial := r.pair.config.Regions.Find(r.PD(), s, localNeed(w))
 		if denial != mem.Allowed {
 			break
 		}
@@ -61,13 +61,25 @@ func (r *Requester) Locate(seq Seq, offset int) (*mem.Region, provider.SGE) {
 	return nil, provider.SGE{}
 }
 
+// TouchPiece gives touch up to most bytes of the request in transmission, from its Offset on, to read
+// or for a read to fill. It reports whether their region allowed that throughout.
+func (r *Requester) TouchPiece(most int, touch func([]byte)) bool {
+	w := r.sq.at(r.next)
+	if w.Flags&provider.SendInline != 0 {
+		touch(w.Inline[r.offset:min(w.Length, r.offset+most)])
+		return true
+	}
+	region, rest := r.Locate(r.next, r.offset)
+	return region != nil && region.Touch(func() { touch(region.Slice(rest.Addr, min(most, int(rest.Length)))) })
+}
+
 // checkSGL checks each SGE that names any bytes.
-func (r *Requester) checkSGL(w *provider.SendWR, need provider.Access) mem.Denial {
+func (r *Requester) checkSGL(w *provider.SendWR) mem.Denial {
 	if w.Flags&provider.SendInline != 0 {
 		return mem.Allowed
 	}
 	for _, s := range w.SGL {
-		if _, denial := r.pair.config.Regions.Find(r.PD(), s, need); denial != mem.Allowed && s.Length > 0 {
+		if _, denial := r.pair.config.Regions.Find(r.PD(), s, localNeed(w)); denial != mem.Allowed && s.Length > 0 {
 			return denial
 		}
 	}
@@ -75,3 +87,10 @@ func (r *Requester) checkSGL(w *provider.SendWR, need provider.Access) mem.Denia
 }
 
 func badSGE(denial mem.Denial) string { return "an SGE cannot be used: " + denial.String() }
+
+func localNeed(w *provider.SendWR) provider.Access {
+	if w.Op.Fetches() {
+		return provider.AccessLocalWrite
+	}
+	return 0
+}

@@ -10,6 +10,7 @@ import (
 type Pair struct {
 	lock      shared.Lock
 	unsettled bool // Unlock has work to do.
+	onUnlock  func()
 	config    Config
 	attr      provider.QPAttr
 
@@ -35,6 +36,9 @@ func (p *Pair) Lock() { p.lock.Lock() }
 func (p *Pair) Unlock() {
 	if p.unsettled || len(p.responder.done.wcs) > 0 {
 		p.settle()
+	}
+	if p.onUnlock != nil {
+		p.onUnlock()
 	}
 	p.lock.Unlock()
 }

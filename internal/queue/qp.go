@@ -103,6 +103,8 @@ func (q *QP) Close() {
 	}
 	q.closed = true
 	q.reset()
+	q.requester.source.Forget()
+	q.responder.sink.Forget()
 	q.config.Regions.Retire(&q.responder.binder)
 }
 

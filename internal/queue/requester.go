@@ -34,7 +34,7 @@ type transmission struct {
 }
 
 func (r *Requester) init(p *Pair, sizes *provider.QPConfig) {
-	r.pair = p
+	r.pair, r.source.Lock = p, &p.lock
 	r.done = outbox{cq: p.config.SendCQ, pair: p}
 	r.sq = ringOf(NewSendSlots(sizes), sizes.SendDepth)
 	r.restart()
@@ -114,9 +114,7 @@ func (r *Requester) mayStart(w *provider.SendWR) bool {
 	if attr.State != provider.StateRTS || fenced {
 		return false
 	}
-	var need provider.Access
 	if w.Op.Fetches() {
-		need = provider.AccessLocalWrite
 		if attr.MaxReadsOut == 0 {
 			r.refuse(r.next, provider.StatusLocalQPOperation, "the QP's MaxReads (max_rd_atomic) has been set to none since the request was posted")
 		}
@@ -125,7 +123,7 @@ func (r *Requester) mayStart(w *provider.SendWR) bool {
 		}
 	}
 	// All SGEs are checked first, so that a request with a bad one changes nothing at the peer.
-	if denial := r.checkSGL(w, need); denial != mem.Allowed {
+	if denial := r.checkSGL(w); denial != mem.Allowed {
 		r.refuse(r.next, provider.StatusLocalProtection, badSGE(denial))
 		return false
 	}

@@ -62,7 +62,7 @@ type reception struct {
 }
 
 func (r *Responder) init(p *Pair, sizes *provider.QPConfig) {
-	r.pair = p
+	r.pair, r.sink.Lock = p, &p.lock
 	r.done = outbox{cq: p.config.RecvCQ, pair: p}
 	if p.config.SRQ == nil {
 		r.rq = newRecvRing(sizes.RecvDepth, sizes.MaxRecvSGE)

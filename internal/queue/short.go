@@ -3,6 +3,7 @@ package queue
 import (
 	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
+	"github.com/weft/weft/internal/shared"
 )
 
 // This file has shortcuts for short messages, where calls cost more than bytes. They decide
@@ -16,17 +17,12 @@ func (p *Pair) Shortcuts() bool { return !p.config.NoShortcuts }
 // PostInline implements provider.QP. It takes and releases the lock.
 func (q *QP) PostInline(id uint64, op provider.Opcode, flags provider.SendFlags, addr uint64, key provider.Key, data []byte) bool {
 	q.lock.Lock()
-	if !q.takesInline(len(data)) || !q.inline.TransmitInline(op, flags, addr, key, data) {
+	if len(data) > q.maxInline || !q.takesAtOnce() || !q.inline.TransmitInline(op, flags, addr, key, data) {
 		q.lock.Unlock()
 		return false
 	}
 	r := &q.requester
-	w := r.sq.at(r.next)
-	w.ID, w.Op = id, op
-	w.Flags, w.Length = flags, len(data)
-	w.Call = nil
-	r.enqueue(flags&provider.SendSignaled != 0)
-	r.next++
+	r.enqueueSent(id, op, flags, len(data))
 	if op == provider.OpWrite {
 		r.Complete(r.next)
 	}
@@ -34,12 +30,40 @@ func (q *QP) PostInline(id uint64, op provider.Opcode, flags provider.SendFlags,
 	return true
 }
 
-// takesInline reports whether an inline request could be posted, and would be the next to leave.
-func (q *QP) takesInline(length int) bool {
-	if q.inline == nil || q.attr.State != provider.StateRTS || length > q.maxInline {
-		return false
+// PostSmall implements provider.QP. It takes and releases the lock. Only a queue with room for
+// an SGE has a recent source.
+func (q *QP) PostSmall(id uint64, flags provider.SendFlags, from provider.SGE) (sent bool) {
+	q.lock.Lock()
+	r := &q.requester
+	switch data := r.source.Find(&from); {
+	case data == nil || !q.takesAtOnce():
+	case r.source.CanFault():
+		shared.Guard(func() { sent = q.inline.TransmitInline(provider.OpSend, flags, 0, 0, data) })
+	default:
+		sent = q.inline.TransmitInline(provider.OpSend, flags, 0, 0, data)
 	}
-	return !q.requester.unsent() && q.requester.sq.room() > 0
+	if sent {
+		r.enqueueSent(id, provider.OpSend, flags, int(from.Length))
+	}
+	q.Unlock()
+	return sent
+}
+
+// takesAtOnce reports whether a request could be posted, and would be the next to leave.
+func (q *QP) takesAtOnce() bool {
+	r := &q.requester
+	isNext := r.next == r.sq.tail && r.sq.room() > 0
+	return isNext && q.inline != nil && q.attr.State == provider.StateRTS
+}
+
+// enqueueSent posts a request that has left already.
+func (r *Requester) enqueueSent(id uint64, op provider.Opcode, flags provider.SendFlags, length int) {
+	w := r.sq.at(r.next)
+	w.ID, w.Op = id, op
+	w.Flags, w.Length = flags, length
+	w.Call = nil
+	r.enqueue(flags&provider.SendSignaled != 0)
+	r.next++
 }
 
 // startsAtOnce reports whether mayStart has nothing to do that Gather will not.
@@ -60,25 +84,17 @@ func (r *Requester) Ready() provider.Slots[provider.SendWR] {
 	return ready
 }
 
-// ShortData returns the data of a send or write that needs no fence and no look-up,
-// or nil. Once it is copied, the caller must ask SourceStillRegistered.
-func (r *Requester) ShortData(w *provider.SendWR) []byte {
-	if w.Flags&(provider.SendInline|provider.SendFence) == provider.SendInline {
-		return w.Inline[:w.Length]
+// ShortData returns the data of a send or write that needs no fence and no look-up, or nil. It
+// also reports whether reading that can fault.
+func (r *Requester) ShortData(w *provider.SendWR) (data []byte, canFault bool) {
+	switch {
+	case w.Flags&provider.SendFence != 0:
+	case w.Flags&provider.SendInline != 0:
+		return w.Inline[:w.Length], false
+	case len(w.SGL) == 1:
+		return r.source.Find(&w.SGL[0]), r.source.CanFault()
 	}
-	return r.recentData(w)
-}
-
-func (r *Requester) recentData(w *provider.SendWR) []byte {
-	if w.Flags&provider.SendFence != 0 || len(w.SGL) != 1 {
-		return nil
-	}
-	return r.source.Find(&w.SGL[0])
-}
-
-// SourceStillRegistered reports whether ShortData was still the request's when it was copied.
-func (r *Requester) SourceStillRegistered(w *provider.SendWR) bool {
-	return w.Flags&provider.SendInline != 0 || r.source.StillRegistered()
+	return nil, false
 }
 
 // SentShort is Sent, for the first n requests that Ready gave.
@@ -98,10 +114,10 @@ func (r *Responder) RespondShort(data []byte, imm uint32, flags provider.WCFlags
 	if buf == nil || len(data) > len(buf) {
 		return false
 	}
-	if len(data) == mem.WordSize {
-		mem.CopyWord(buf, data)
-	} else {
-		mem.Copy(buf[:len(data)], data)
+	if !r.sink.CanFault() {
+		mem.Copy(buf, data)
+	} else if !mem.CopyGuarded(buf, data) {
+		return false
 	}
 	r.done.wcs = r.done.wcs[:n+1]
 	wc := &r.done.wcs[n]

@@ -24,7 +24,7 @@ type Transport interface {
 type InlineTransport interface {
 	// TransmitInline transmits the request that comes next, a whole OpSend or
 	// OpWrite, and reports whether it could. A write is complete by then. A send
-	// ends with the position after Transmitted.
+	// ends with the position after Transmitted, and changes nothing if reading its data faults.
 	TransmitInline(op provider.Opcode, flags provider.SendFlags, addr uint64, key provider.Key, data []byte) bool
 }
 

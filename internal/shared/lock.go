@@ -31,7 +31,7 @@ func (l *Lock) Lock() {
 func (l *Lock) Unlock() {
 	StorePlain(&l.held, 0)
 	if atomic.LoadUint32(&l.wanted) != 0 {
-		l.wake()
+		l.Wake()
 	}
 }
 
@@ -65,7 +65,11 @@ func (l *Lock) wait() {
 	l.timer.Stop()
 }
 
-func (l *Lock) wake() {
+// Wake is the end of Unlock, for a holder in C. Any goroutine may call it.
+func (l *Lock) Wake() {
+	if atomic.LoadUint32(&l.wanted) == 0 {
+		return
+	}
 	select {
 	case l.freed <- struct{}{}:
 	default:

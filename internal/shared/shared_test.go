@@ -132,3 +132,20 @@ func TestGuardPassesOtherPanicsOn(t *testing.T) {
 	}()
 	Guard(func() { panic("bug") })
 }
+
+func TestMoveStreamingMatchesCopy(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{2})
+	got, src := make([]byte, 1<<16), make([]byte, 1<<15)
+	for _, length := range []int{0, 1, 63, 64, 65, 20001} {
+		for _, at := range [][2]int{{0, 0}, {64, 3}, {1, 0}} {
+			random.Read(got)
+			random.Read(src)
+			want := bytes.Clone(got)
+			Claim(got[at[0]:][:length])
+			MoveStreaming(got[at[0]:], src[at[1]:][:length])
+			if copy(want[at[0]:], src[at[1]:][:length]); !bytes.Equal(got, want) {
+				t.Errorf("%d bytes, to and from %v", length, at)
+			}
+		}
+	}
+}

@@ -17,9 +17,15 @@ func Array[T any](b []byte, n int) []T {
 	return unsafe.Slice(At[T](b[:n*int(unsafe.Sizeof(*t))]), n)
 }
 
+// Bytes is the reverse of At.
+func Bytes[T any](t *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(t)), unsafe.Sizeof(*t)) }
+
 // NoEscape returns b, hidden from escape analysis, for a call through an interface
 // that promises to keep no pointer to it.
 func NoEscape(b []byte) []byte {
 	address := uintptr(unsafe.Pointer(unsafe.SliceData(b)))
 	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), len(b))
 }
+
+// BulkSize is the length from which MoveBulk pays.
+const BulkSize = 32 << 10

@@ -98,7 +98,7 @@ func (d *device) Close() error {
 		return provider.ErrClosed
 	}
 	close(d.done)
-	// No peer is waited for: the regions close too, so a late write hits dead space.
+	// No peer is waited for here: the regions close too, so a late write to the arena hits dead space.
 	for _, q := range d.qps {
 		q.release()
 	}
@@ -109,7 +109,11 @@ func (d *device) Close() error {
 		s.SRQ.Close()
 	}
 	d.driver.Stop()
-	return errors.Join(d.release(), d.stats.Close())
+	var late error
+	if d.node != nil {
+		late = d.node.Revoke(shm.AllKeys)
+	}
+	return errors.Join(late, d.release(), d.stats.Close())
 }
 
 // object is the life cycle of something made from a device. Its fields are under

@@ -101,6 +101,9 @@ func (m *mr) Close() error {
 
 // settle waits for the peers that may still write to a closed region's memory, if that matters.
 func (m *mr) settle() error {
+	if m.Exposed() {
+		return m.dev.node.Revoke(m.Key())
+	}
 	if !m.OutlivedByMemory() {
 		return nil
 	}

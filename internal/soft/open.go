@@ -24,6 +24,7 @@ import (
 func Open(info provider.DeviceInfo, options provider.Options) (provider.Device, error) {
 	d := newDevice(info, options, world.Real())
 	d.regions = mem.NewTable()
+	d.regions.Private = options.NoKernelCopies
 	if err := d.open(info); err != nil {
 		d.release()
 		return nil, err

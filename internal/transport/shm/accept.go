@@ -141,7 +141,7 @@ func (c *inConn) admit(i laneIndex, gen generation) {
 	default:
 		l := q.attach(c, i, gen, &o)
 		c.lanes[i] = admission{gen, l}
-		l.serve()
+		l.turn()
 	}
 }
 

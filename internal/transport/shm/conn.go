@@ -51,6 +51,16 @@ func (n *Node) join(c *conn) error {
 	return nil
 }
 
+// conns yields the node's connections.
+func (n *Node) conns(yield func(*conn) bool) {
+	for i := range n.groups {
+		group := n.groups[i].Load()
+		if group != nil && slices.ContainsFunc(*group, func(c *conn) bool { return !yield(c) }) {
+			return
+		}
+	}
+}
+
 func (n *Node) regroup(group int, change func([]*conn) []*conn) {
 	var conns []*conn
 	if old := n.groups[group].Load(); old != nil {
@@ -110,16 +120,10 @@ func (c *conn) notify(i laneIndex, hot *atomic.Bool) {
 	if hot == nil {
 		p.bell.summary.Or(p.bit)
 	}
-	// The kick comes first, so that a process stopped here leaves the peer
-	// marked asleep, for others to wake.
-	if state := p.bell.state.Load(); state%2 == 1 {
-		c.kick()
-		p.bell.state.CompareAndSwap(state, polled)
+	if state := p.bell.state.Load(); state&asleep != 0 {
+		c.wake(p.bell, state)
 	}
 }
-
-// kick wakes the peer's goroutine. If the socket is full, earlier kicks will.
-func (c *conn) kick() { c.socket.Send([]byte{0}) }
 
 // remind rings this end's own doorbell, for work that was left undone.
 func (c *conn) remind(i laneIndex) {
@@ -159,6 +163,8 @@ type lane struct {
 	index   laneIndex
 	gen     generation
 	payload []byte
+	// peerBell is nil until the peer's files have come.
+	peerBell *bell
 
 	hot    int  // This is one more than its place in a hotSet, or zero.
 	active bool // It has had traffic since the last tick.

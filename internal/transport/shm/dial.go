@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/weft/weft/internal/provider"
@@ -17,6 +18,9 @@ type outConn struct {
 	conn
 	block   blockID
 	refusal error // This says why the connection could not be made.
+
+	probed  sync.Once
+	process atomic.Int32 // This is the responder's, if the kernel lets this one copy to it.
 
 	mu      sync.Mutex
 	lanes   []*outLane         // These go by index, and are nil where unused.

@@ -70,7 +70,7 @@ type player struct {
 
 const (
 	trialDepth  = 16
-	trialInline = 64
+	trialInline = 200
 )
 
 func newTrial(t *testing.T, seed uint64, noShortcuts bool) *trial {
@@ -158,7 +158,7 @@ func (r *trial) disturb(requester, responder *player) (finish func()) {
 }
 
 func (r *trial) replace(p *player, use int, pd mem.PD, access provider.Access) {
-	if r.oneIn(5) {
+	if r.oneIn(3) {
 		p.regions[use] = must(p.node.Regions.Register(pd, make([]byte, regionSize), access))
 	} else {
 		p.regions[use] = must(p.node.Regions.Alloc(pd, regionSize, access))
@@ -195,7 +195,7 @@ func (r *trial) repair() {
 
 // someSize favours the sizes at which shortcuts begin and end.
 func (r *trial) someSize() int {
-	sizes := []int{0, 1, 7, 8, 8, 8, 9, 16, inlineSize, inlineSize + 1, trialInline, trialInline + 1, pullSize, smallSize, smallSize + 1}
+	sizes := []int{0, 1, 7, 8, 8, 8, 9, 16, 32, 33, inlineSize, inlineSize + 1, trialInline, trialInline + 1, 1000, smallSize, smallSize + 1}
 	return sizes[r.random.IntN(len(sizes))]
 }
 
@@ -295,7 +295,10 @@ func (r *trial) post(p *player, burst []provider.SendWR) {
 	for _, w := range burst {
 		plain := w.Op == provider.OpSend || w.Op == provider.OpWrite
 		flags := w.Flags &^ provider.SendInline
+		small := w.Op == provider.OpSend && len(w.SGL) == 1 && w.Flags&provider.SendFence == 0
 		if plain && flags != w.Flags && w.Length > 0 && p.own.PostInline(w.ID, w.Op, flags, w.Addr, w.RKey, w.Inline) {
+			r.shortcuts++
+		} else if small && p.own.PostSmall(w.ID, flags, w.SGL[0]) {
 			r.shortcuts++
 		} else {
 			p.postAll(w)

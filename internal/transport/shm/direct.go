@@ -25,7 +25,7 @@ func (l *outLane) beginAccess(need provider.Access) bool {
 }
 
 func (l *outLane) grants(need provider.Access) bool {
-	return provider.Access(l.header.access.Load())&need != 0 && l.life != nil && !l.life.Ended()
+	return provider.Access(l.header.access.Load())&need != 0 && l.peerBell != nil && !l.peerBell.life.Ended()
 }
 
 // find returns a range of the responder's memory if its key allows the access, or nil.
@@ -50,27 +50,22 @@ func (l *outLane) endAccess() { shared.StoreRelease(&l.header.busy, 0) }
 
 // write is find and touch, for a whole write.
 func (l *outLane) write(addr uint64, key provider.Key, data []byte) bool {
-	target := l.target.FindWritable(addr, len(data), key)
-	switch {
-	case target == nil:
-		target = l.find(provider.AccessRemoteWrite, provider.SGE{Addr: addr, Length: uint32(len(data)), Key: key})
-		return target != nil && l.touch(func() { mem.Copy(target, data) })
-	case len(data) == mem.WordSize:
-		mem.CopyWord(target, data)
-	default:
-		mem.Copy(target[:len(data)], data)
+	if target := l.target.FindWritable(addr, len(data), key); target != nil {
+		mem.Copy(target, data)
+		return true
 	}
-	return true
+	target := l.find(provider.AccessRemoteWrite, provider.SGE{Addr: addr, Length: uint32(len(data)), Key: key})
+	return target != nil && l.touch(func() { mem.Copy(target, data) })
 }
 
-// meetPeer gives the lane its view of the responder's memory, once that has come.
-func (l *outLane) meetPeer() {
-	if l.life != nil {
-		return
+// meetPeer gives the lane its view of the responder's memory, and reports whether that has come.
+func (l *outLane) meetPeer() bool {
+	if l.peerBell == nil {
+		if p := l.conn.peer.Load(); p != nil {
+			l.target.View, l.peerBell = p.view, p.bell
+		}
 	}
-	if p := l.conn.peer.Load(); p != nil {
-		l.target.View, l.life = p.view, &p.bell.life
-	}
+	return l.peerBell != nil
 }
 
 // Place is provider.QP's, under the pair's lock.
@@ -100,9 +95,12 @@ func (l *outLane) tryDirect(w *provider.SendWR) (result outcome, handled bool) {
 		return blocked, l.worthWaiting(w)
 	}
 	if l.beginAccess(w.Op.Needs()) {
-		target := l.find(w.Op.Needs(), targetOf(w))
 		valid := false
-		l.directly = target != nil && l.touch(func() { valid = l.movePiece(w, target) }) && valid
+		if target := l.find(w.Op.Needs(), targetOf(w)); target != nil {
+			l.directly = l.touch(func() { valid = l.movePiece(w, target) }) && valid
+		} else {
+			l.directly = l.kernelCanServe(w) && l.moveByKernel(w)
+		}
 	}
 	l.endAccess()
 	if !l.directly {
@@ -125,7 +123,11 @@ func (l *outLane) worthWaiting(w *provider.SendWR) bool {
 	if notYetAdmitted := l.header.access.Load() == 0; notYetAdmitted {
 		return true
 	}
-	return l.grants(w.Op.Needs()) && l.find(w.Op.Needs(), targetOf(w)) != nil
+	if !l.grants(w.Op.Needs()) {
+		return false
+	}
+	stillPolls := l.pulse.polling && l.peerBell.state.Load() == polled
+	return l.find(w.Op.Needs(), targetOf(w)) != nil || !stillPolls && l.kernelCanServe(w)
 }
 
 // movePiece moves one bounded piece. It reports false if the target's region has closed meanwhile.
@@ -144,16 +146,19 @@ func (l *outLane) movePiece(w *provider.SendWR, target []byte) bool {
 	default:
 		ok = l.qp.gather(offset, piece)
 	}
-	if !ok {
-		return true // The request has failed by its own SGEs.
-	}
+	return !ok || l.movedDirectly(w, len(piece)) // Otherwise the request has failed by its own SGEs.
+}
+
+// movedDirectly counts a piece, unless the target's region has closed meanwhile.
+func (l *outLane) movedDirectly(w *provider.SendWR, size int) bool {
+	requester := l.qp.requester
 	// A closed region reads as zeros, which must not pass for its contents.
 	if w.Op.Fetches() && !l.target.View.StillRegistered(w.RKey) {
 		return false
 	}
-	l.qp.budget -= len(piece)
-	requester.Seek(offset + len(piece))
-	if requester.Offset() == len(target) {
+	l.qp.budget -= size
+	requester.Seek(requester.Offset() + size)
+	if requester.Offset() == w.Length {
 		requester.Sent(w)
 		requester.Complete(requester.Transmitted())
 	}

@@ -23,21 +23,24 @@ const (
 // inLane is the responder's end of a lane.
 type inLane struct {
 	lane
-	next   atomic.Uint32 // So many slots are consumed. Pollers peek at it.
-	rested atomic.Uint32 // This is not zero if a poller has found nothing since the last message.
-	conn   *inConn
-	offer  offer
-	source mem.Cursor // This looks into the requester's arena.
+	next      atomic.Uint32 // So many slots are consumed. Pollers peek at it.
+	rested    atomic.Uint32 // This is not zero if a poller has found nothing since the last message.
+	slipDue   atomic.Uint32 // This is not zero if a poller has just caught up with a stream.
+	repliedAt uint32        // This was the tail of the QP's own lane, at the last batch.
+	conn      *inConn
+	offer     offer
+	source    mem.Cursor // This looks into the requester's arena.
 	// longest is the longest request that both ends would cut into the same packets.
 	longest uint32
 
 	flowing    bool // The last message that needed a receive found one.
 	stalled    bool // The next slot waits for a receive.
+	owesNotice bool // C has acknowledged slots, and the requester must be told.
 	stalledFor time.Duration
 }
 
 func (q *QP) attach(c *inConn, i laneIndex, gen generation, o *offer) *inLane {
-	l := &inLane{lane: lane{qp: q, index: i, gen: gen}, conn: c, offer: *o, source: mem.Cursor{View: c.peer.Load().view}, longest: 1<<32 - 1}
+	l := &inLane{lane: lane{qp: q, index: i, gen: gen, peerBell: c.peer.Load().bell}, conn: c, offer: *o, source: mem.Cursor{View: c.peer.Load().view}, longest: 1<<32 - 1}
 	c.segment.fill(&l.lane, int(o.slots))
 	if mtu := uint32(q.pair.Attr().MTU); q.pair.Type() != provider.UD && mtu != o.mtu {
 		l.longest = min(mtu, o.mtu)
@@ -77,18 +80,17 @@ func (l *inLane) poll() {
 }
 
 func (l *inLane) turn() {
-	q := l.qp
-	// An acknowledgement was written before the reply that follows it, and
-	// programs expect their completions in that order.
-	if q.out != nil && q.out.ready() {
-		q.Collect()
-	}
 	switch {
 	case l.gone:
 	case l.conn.dead.Load():
 		l.drain()
 	default:
 		l.serve()
+	}
+	// An acknowledgement was written before the reply that follows it, and programs expect their
+	// completions in that order. So it is looked for last, and the pair publishes it first.
+	if q := l.qp; q.out != nil && q.out.ready() {
+		q.Collect()
 	}
 }
 

@@ -55,8 +55,8 @@ func TestRequestsBeforeAStallAreAnnounced(t *testing.T) {
 		w.Op, w.Flags, w.Length, w.SGL = provider.OpSend, provider.SendSignaled, 0, w.SGL[:0]
 	}
 	must(a.own.EndSend(2))
-	a.node.Sleep()
-	if b.node.Poll(); a.node.Asleep() {
+	a.node.Sleep(false)
+	if b.node.Poll(); a.node.bell.state.Load()&asleep != 0 {
 		t.Fatal("the requester sleeps on, though its first send is complete")
 	}
 }

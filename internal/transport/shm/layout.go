@@ -12,14 +12,14 @@ import (
 
 // This file is the layout of shared memory. A change to it, to mem's shared keys
 // or to queue.Verdict needs a new version.
-const version = 3
+const version = 4
 
 // A segment is the memory of one connection, in the dialer's file. It is sparse, and has chunks that
 // double in size. Each has room for the segment's header, then its lanes' headers and slots, then
 // their payload rings.
 const (
 	controlBase = 64 << 10
-	controlSize = 32 << 10
+	controlSize = 36 << 10
 	payloadSize = 512 << 10
 
 	chunks      = 9
@@ -28,6 +28,7 @@ const (
 	maxLanes    = firstLanes<<chunks - firstLanes
 	segmentSize = firstChunk<<chunks - firstChunk
 
+	lineSize   = 64
 	headerSize = 512
 	minSlots   = 32
 	maxSlots   = 256
@@ -41,6 +42,16 @@ type segmentHeader struct {
 	// The responder writes these.
 	unmapped atomic.Uint32 // This has a bit for each chunk whose lanes it will never serve.
 	closed   atomic.Bool   // Its node is ending in good order.
+	_        [112]byte
+
+	calls [8]kernelCall
+}
+
+// kernelCall is a requester's copy to or from the caller's memory.
+type kernelCall struct {
+	key    atomic.Uint32 // This is zero while the place is free.
+	remote sys.RemoteRange
+	_      [40]byte
 }
 
 // doorbell has a bit for each lane, and a summary bit for each 64 of them.
@@ -82,20 +93,21 @@ type bell struct {
 	// summary has a bit for each group of connections whose doorbell has been rung.
 	summary atomic.Uint64
 	_       [120]byte
-	state   atomic.Uint32 // This is polled or running, or odd while the node sleeps.
-	_       [124]byte
+	state   atomic.Uint32 // This says who looks for work.
+	futex   atomic.Uint32
+	_       [120]byte
 	life    sys.Life
+	_       uint32
+	// The secret is at secretAt in the node's process.
+	secret   [8]byte
+	secretAt uint64
+	_        [104]byte
+	beats    atomic.Uint32 // This counts on while the program polls.
 }
 
 const (
 	bellSize = mem.HeaderSize
 	groups   = 64 // The summary has so many bits.
-)
-
-// The states of a node that is awake.
-const (
-	polled  = 0 // The program polls, or did so a moment ago.
-	running = 2 // The device's goroutine polls.
 )
 
 // generation tells apart the uses of a lane index. It is never zero.
@@ -157,7 +169,8 @@ type slot struct {
 	body   [inlineSize]byte // This is the payload, or with slotRing or slotPull a reference.
 }
 
-const inlineSize = 32
+// inlineSize makes a slot two cache lines. A message of up to 32 bytes touches only the first.
+const inlineSize = 96
 
 // reference is a slot's body when the payload is elsewhere.
 type reference struct {

@@ -26,6 +26,7 @@
 package shm
 
 import (
+	"crypto/rand"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -66,7 +67,7 @@ type Node struct {
 	bellMap []byte
 	files   []sys.FD // These hold its regions, its bell and its segments.
 	endLife func()
-	epoch   atomic.Uint32
+	sleeps  atomic.Uint32
 	ringing sync.RWMutex // This lets pollers write the bell until it is retired.
 	retired bool
 
@@ -106,6 +107,8 @@ func NewNode(config Config) (*Node, error) {
 		return nil, err
 	}
 	n.bellMap, n.bell = page, shared.At[bell](page)
+	rand.Read(n.bell.secret[:])
+	n.bell.secretAt = shared.Addr(n.bell.secret[:])
 	if !n.Refuse {
 		n.endLife = n.bell.life.Keep()
 	}
@@ -133,7 +136,7 @@ func (n *Node) count(c queue.Counter, times int) {
 }
 
 // Close ends the node. Its QPs must be closed, and the poller's goroutine gone.
-// Afterwards only Poll, PollFor, Nudge, Sleep, Asleep and Counts may be called.
+// Afterwards only Counts, and what pollers and sleepers call, may be called.
 func (n *Node) Close() {
 	// A peer that is not accepted would take the end for a death.
 	for i := 0; i < closingRounds && n.Poller.Dispatch() && n.isDialed(); i++ {
@@ -143,12 +146,8 @@ func (n *Node) Close() {
 	for _, b := range n.blocks {
 		b.close()
 	}
-	for i := range n.groups {
-		if group := n.groups[i].Load(); group != nil {
-			for _, c := range *group {
-				c.close()
-			}
-		}
+	for c := range n.conns {
+		c.close()
 	}
 	n.ringing.Lock()
 	defer n.ringing.Unlock()

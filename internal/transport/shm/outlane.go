@@ -9,7 +9,6 @@ import (
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/shared"
-	"github.com/weft/weft/internal/sys"
 )
 
 // outLane is the requester's end of a lane.
@@ -20,10 +19,11 @@ type outLane struct {
 	acked    atomic.Uint32 // This counts slots.
 	nudge    atomic.Uint32 // Node.Nudge counts this down.
 
-	conn   *outConn
-	to     destination
-	target mem.Cursor // This looks into the responder's arena.
-	life   *sys.Life  // This is the responder's, once target has a view.
+	conn     *outConn
+	to       destination
+	target   mem.Cursor // This looks into the responder's arena.
+	pulse    pulse
+	distance distance
 
 	// sent shadows the slots, so that nothing is read back from shared memory. It
 	// is nil until the lane is opened.

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/shared"
@@ -17,6 +18,7 @@ const hotLanes = 32
 type hotSet[L any] struct {
 	used  atomic.Uint32
 	lanes [hotLanes]atomic.Pointer[L]
+	peeks [hotLanes]peek
 	mu    sync.Mutex
 }
 
@@ -29,6 +31,7 @@ func (h *hotSet[L]) enter(l *L, base *lane, flag *atomic.Bool) {
 	defer h.mu.Unlock()
 	if i := bits.TrailingZeros32(^h.used.Load()); i < hotLanes {
 		h.lanes[i].Store(l)
+		h.peeks[i].show(unsafe.Pointer(l), base)
 		h.used.Or(1 << i)
 		base.hot = i + 1
 		flag.Store(true)
@@ -46,6 +49,7 @@ func (h *hotSet[L]) leave(base *lane, flag *atomic.Bool) bool {
 	defer h.mu.Unlock()
 	h.used.And(^(1 << (base.hot - 1)))
 	h.lanes[base.hot-1].Store(nil)
+	h.peeks[base.hot-1].hide()
 	base.hot = 0
 	return true
 }
@@ -87,6 +91,8 @@ func (n *Node) PollFor(cq *queue.CQ, most int) *queue.Responder {
 		l := n.hotIn.lanes[bits.TrailingZeros32(set)%hotLanes].Load()
 		switch {
 		case l == nil || !l.qp.pair.Feeds(cq):
+		case l.slipDue.Load() != 0:
+			l.slip()
 		case !l.ready():
 			l.rest()
 		case set&(set-1) != 0: // Only the last may end the poll, or it would starve the others.
@@ -124,7 +130,7 @@ func (n *Node) enterBell() bool {
 	return true
 }
 
-// How many calls of Nudge an awaited request lies before its peer is woken: a few
+// How many sweeps an awaited request lies before its peer is woken: a few
 // microseconds' worth if it is small and one-sided, and otherwise a few hundred.
 const (
 	shortNudge = 8
@@ -133,16 +139,16 @@ const (
 
 // Nudge wakes the peers that leave a request lying. Such a peer polled a moment
 // ago, so it is not marked asleep, but it may now compute, or spin on memory for
-// that very request. Pollers call it now and then, and with last set as they park.
-func (n *Node) Nudge(last bool) {
+// that very request. Pollers call it with the number of their sweeps since they last did.
+func (n *Node) Nudge(sweeps uint32) {
 	for i := range setBits(uint64(n.hotOut.used.Load())) {
 		l := n.hotOut.lanes[i].Load()
 		if l == nil || l.watching.Load() == 0 {
 			continue
 		}
 		left := l.nudge.Load()
-		if left > 1 && !last {
-			shared.StorePlain(&l.nudge, left-1)
+		if left > sweeps {
+			shared.StorePlain(&l.nudge, left-sweeps)
 			continue
 		}
 		if left == 0 {
@@ -151,34 +157,9 @@ func (n *Node) Nudge(last bool) {
 		shared.StorePlain(&l.nudge, 0)
 		l.qp.pair.Lock()
 		if p := l.conn.peer.Load(); !l.gone && p != nil && p.bell.state.Load() != running {
+			l.pulse.polling = false
 			l.conn.kick()
 		}
 		l.qp.pair.Unlock()
-	}
-}
-
-// Sleep asks peers to wake the poller for each piece of work. The caller must Poll
-// once more before it parks.
-func (n *Node) Sleep() {
-	if n.enterBell() {
-		n.bell.state.Store(n.epoch.Add(2) | 1)
-		n.ringing.RUnlock()
-	}
-}
-
-// Asleep reports whether Sleep still holds.
-func (n *Node) Asleep() bool { return n.bell.state.Load()%2 == 1 }
-
-// Polled undoes Sleep, for a program that polls. Only the poller's goroutine calls it.
-func (n *Node) Polled() { n.bell.state.Store(polled) }
-
-// Running undoes Sleep, for the poller's goroutine itself.
-func (n *Node) Running() { n.bell.state.Store(running) }
-
-// rouse wakes the poller, if it sleeps, for work that was left undone.
-func (n *Node) rouse() {
-	if state := n.bell.state.Load(); state%2 == 1 {
-		n.Poller.Wake()
-		n.bell.state.CompareAndSwap(state, polled)
 	}
 }

@@ -16,6 +16,7 @@ type QP struct {
 	requester *queue.Requester
 	responder *queue.Responder
 	block     *block
+	lease     lease
 	reliable  bool
 	connected bool         // This is the transport of an RC or UC pair.
 	slots     int          // Each lane that it opens has so many.
@@ -62,6 +63,7 @@ func (n *Node) find(number provider.QPN) *QP {
 
 // Close gives back the QP's number. Its pair must be closed.
 func (q *QP) Close() {
+	q.pair.AwaitPollers()
 	n := q.node
 	n.mu.Lock()
 	defer n.mu.Unlock()

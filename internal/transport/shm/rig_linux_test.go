@@ -82,7 +82,7 @@ func (k endKind) newEnd(t testing.TB) *end {
 			Type: k.typ, Number: number, PD: 1, Regions: regions, SendCQ: e.cq, RecvCQ: e.cq, NoShortcuts: k.noShortcuts,
 			Raise: func(event provider.EventType) { e.events = append(e.events, event) },
 		}
-		e.own = queue.NewQP(config, provider.QPConfig{SendDepth: 16, RecvDepth: 16, MaxSendSGE: 2, MaxRecvSGE: 2, MaxInline: 64})
+		e.own = queue.NewQP(config, provider.QPConfig{SendDepth: 16, RecvDepth: 16, MaxSendSGE: 2, MaxRecvSGE: 2, MaxInline: trialInline})
 		return &e.own.Pair
 	}))
 	e.Detour = e.openWire

@@ -53,10 +53,13 @@ func (q *QP) awaitQuiet(lanes *[]*inLane, cure string) error {
 	for start := time.Now(); ; time.Sleep(50 * time.Microsecond) {
 		q.pair.Lock()
 		*lanes = slices.DeleteFunc(*lanes, (*inLane).quiet)
-		quiet := len(*lanes) == 0
+		left := slices.Clone(*lanes)
 		q.pair.Unlock()
-		if quiet {
+		if len(left) == 0 {
 			return nil
+		}
+		for _, l := range left {
+			l.conn.emptyCalls(AllKeys) // Those of other QPs then take the ring.
 		}
 		if time.Since(start) > lingerTime {
 			return fmt.Errorf("done, but the peer has been stopped for %v in the middle of a one-sided request, and up to 1 MiB of it may yet land: %s: %w", lingerTime, cure, os.ErrDeadlineExceeded)

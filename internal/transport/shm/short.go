@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"github.com/weft/weft/internal/mem"
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/shared"
@@ -24,40 +23,74 @@ func (l *outLane) transmitShort() bool {
 
 func (l *outLane) sendShort(ready provider.Slots[provider.SendWR]) (n int) {
 	requester := l.qp.requester
-	for most := min(int(ready.Len), len(l.slots)-1-int(l.inFlight())); n < most; n++ {
+	for ; n < int(ready.Len); n++ {
 		w := ready.At(n)
-		if !w.Op.IsSend() || w.Length > inlineSize {
-			break
+		data, canFault := requester.ShortData(w)
+		if data == nil || !w.Op.IsSend() {
+			return n
 		}
-		data := requester.ShortData(w)
-		if data == nil {
-			break
+		s := l.putSend(w.Op, w.Flags, data, canFault)
+		if s == nil {
+			return n
 		}
-		s := l.slot(l.tail)
-		if len(data) == mem.WordSize {
-			mem.CopyWord(s.body[:], data)
-		} else {
-			shared.Move(s.body[:len(data)], data)
-		}
-		if !requester.SourceStillRegistered(w) {
-			break
-		}
-		s.describeSend(w.Op, w.Flags, len(data))
 		s.imm = w.Imm
 		requester.SentShort(1)
 		l.advance(s)
 		l.sendAt = l.tail
+		l.claimAhead(len(data))
 	}
-	if n == int(ready.Len) {
-		l.flush(requester.Awaited())
-	}
+	l.flush(requester.Awaited())
 	return n
 }
 
-// describeSend fills the header of a slot that is a whole send.
-func (s *slot) describeSend(op provider.Opcode, flags provider.SendFlags, length int) {
-	s.op, s.flags = op, slotFirst|slotLast|slotFlags(flags)&slotSolicited
-	s.size, s.target.Length = uint32(length), uint32(length)
+// putSend writes a whole send for the slot at the tail, and returns that, or nil. The slot comes
+// last, since the responder is reading its line.
+func (l *outLane) putSend(op provider.Opcode, flags provider.SendFlags, data []byte, canFault bool) *slot {
+	if len(data) > smallSize || l.full() {
+		return nil
+	}
+	s, kind := l.slot(l.tail), slotFirst|slotLast|slotFlags(flags)&slotSolicited
+	room := s.body[:]
+	var at, end uint32
+	if len(data) > inlineSize {
+		var ok bool
+		at, end, ok = l.payloadRoom(len(data))
+		if !ok {
+			return nil
+		}
+		room = l.payload[at:]
+	}
+	if !canFault {
+		shared.Move(room, data)
+	} else if !shared.Guard(func() { shared.Move(room, data) }) {
+		return nil
+	}
+	if len(data) > inlineSize {
+		shared.At[reference](s.body[:]).at = uint64(at)
+		l.payloadTail, kind = end, kind|slotRing
+	}
+	s.op, s.flags = op, kind
+	s.size, s.target.Length = uint32(len(data)), uint32(len(data))
+	return s
+}
+
+// The responder has read the lines that a send is written to, and the fence that follows the send waits
+// until they are won back. So those of a later send are claimed early. The distances are measured.
+const (
+	claimDistance = 3 // This counts slots.
+	mostClaimed   = 1024
+)
+
+// claimAhead follows the send in the slot before the tail, and expects others of its length.
+func (l *outLane) claimAhead(length int) {
+	s := shared.Bytes(l.slot(l.tail - 1 + claimDistance))
+	if length <= inlineSize {
+		shared.Claim(s[:len(s)-inlineSize+length])
+		return
+	}
+	shared.Claim(s[:lineSize])
+	next := l.payload[l.payloadTail%payloadSize:]
+	shared.Claim(next[:min(length, mostClaimed, len(next))])
 }
 
 // writeShort is tryDirect, for a run of writes under one mark.
@@ -72,8 +105,8 @@ func (l *outLane) writeShort(ready provider.Slots[provider.SendWR]) (n int) {
 			if w.Op != provider.OpWrite || w.Length > smallSize {
 				break
 			}
-			data := requester.ShortData(w)
-			if data == nil || !l.write(w.Addr, w.RKey, data) || !requester.SourceStillRegistered(w) {
+			data, canFault := requester.ShortData(w)
+			if data == nil || !l.writeFrom(w, data, canFault) {
 				break
 			}
 		}
@@ -82,6 +115,14 @@ func (l *outLane) writeShort(ready provider.Slots[provider.SendWR]) (n int) {
 	requester.SentShort(n)
 	requester.Complete(requester.Transmitted())
 	return n
+}
+
+func (l *outLane) writeFrom(w *provider.SendWR, data []byte, canFault bool) (written bool) {
+	if !canFault {
+		return l.write(w.Addr, w.RKey, data)
+	}
+	shared.Guard(func() { written = l.write(w.Addr, w.RKey, data) })
+	return written
 }
 
 // TransmitInline implements queue.InlineTransport.
@@ -103,17 +144,11 @@ func (q *QP) TransmitInline(op provider.Opcode, flags provider.SendFlags, addr u
 }
 
 func (l *outLane) sendInline(flags provider.SendFlags, data []byte) bool {
-	if len(data) > inlineSize || l.full() {
+	s := l.putSend(provider.OpSend, flags, data, false)
+	if s == nil {
 		return false
 	}
 	seq, signaled := l.tail, flags&provider.SendSignaled != 0
-	s := l.slot(seq)
-	if len(data) == mem.WordSize {
-		mem.CopyWord(s.body[:], data)
-	} else {
-		shared.Move(s.body[:len(data)], data)
-	}
-	s.describeSend(provider.OpSend, flags, len(data))
 	if signaled {
 		s.flags |= slotNotify
 	}
@@ -122,6 +157,7 @@ func (l *outLane) sendInline(flags provider.SendFlags, data []byte) bool {
 	*l.record(seq) = record{completes: l.qp.requester.Transmitted() + 1, payloadEnd: l.payloadTail}
 	l.tail++
 	l.published, l.sendAt = l.tail, l.tail
+	l.claimAhead(len(data))
 	l.announce()
 	if signaled {
 		l.notifyAt = l.tail
@@ -130,7 +166,7 @@ func (l *outLane) sendInline(flags provider.SendFlags, data []byte) bool {
 	return true
 }
 
-// consumeShort takes whole sends that lie in their slots, from next on and before
+// consumeShort takes whole sends that are small, from next on and before
 // limit. It returns where it stopped, and the union of their flags.
 func (l *inLane) consumeShort(next, limit uint32) (uint32, slotFlags) {
 	var all slotFlags
@@ -140,9 +176,8 @@ func (l *inLane) consumeShort(next, limit uint32) (uint32, slotFlags) {
 			break
 		}
 		op, flags := s.op, s.flags
-		size := s.size
-		whole := flags&^(slotSolicited|slotNotify) == slotFirst|slotLast && size <= inlineSize
-		if !whole || op != provider.OpSend && op != provider.OpSendImm {
+		data := l.smallSend(s, flags)
+		if data == nil || op != provider.OpSend && op != provider.OpSendImm {
 			break
 		}
 		var imm uint32
@@ -153,7 +188,7 @@ func (l *inLane) consumeShort(next, limit uint32) (uint32, slotFlags) {
 		if flags&slotSolicited != 0 {
 			wc |= provider.WCSolicited
 		}
-		if !responder.RespondShort(s.body[:size], imm, wc) {
+		if !responder.RespondShort(data, imm, wc) {
 			break
 		}
 		all |= flags
@@ -162,9 +197,50 @@ func (l *inLane) consumeShort(next, limit uint32) (uint32, slotFlags) {
 	return next, all
 }
 
+// smallSend returns the payload of a slot that is a whole message, if it is small, or nil.
+func (l *inLane) smallSend(s *slot, flags slotFlags) []byte {
+	size := s.size
+	switch flags &^ (slotSolicited | slotNotify) {
+	case slotFirst | slotLast:
+		if size <= inlineSize {
+			return s.body[:size]
+		}
+	case slotFirst | slotLast | slotRing:
+		if at := shared.At[reference](s.body[:]).at; size <= min(smallSize, l.longest) && at <= payloadSize-uint64(size) {
+			return l.payload[at:][:size]
+		}
+	}
+	return nil
+}
+
 func (l *inLane) rest() {
 	if l.rested.Load() == 0 {
 		shared.StorePlain(&l.rested, 1)
+	}
+}
+
+// A poller that has caught up with a stream reads each line as the requester is about to write it, and
+// so slows it down. It does better to fall behind for about a microsecond.
+const (
+	leastStream = 4 // A batch of so many, with no reply to the last, is taken for a stream.
+	slipPauses  = 40
+)
+
+func (l *inLane) noteBatch(taken, limit uint32) {
+	if taken < leastStream || taken == limit {
+		return
+	}
+	if out := l.qp.out; out != nil && out.tail != l.repliedAt {
+		l.repliedAt = out.tail
+	} else {
+		shared.StorePlain(&l.slipDue, 1)
+	}
+}
+
+func (l *inLane) slip() {
+	shared.StorePlain(&l.slipDue, 0)
+	for range slipPauses {
+		shared.Pause()
 	}
 }
 
@@ -197,6 +273,7 @@ func (l *inLane) pollShort(cq *queue.CQ, most int) bool {
 		l.turn()
 	} else {
 		l.acknowledge(next, flags)
+		l.noteBatch(next-first, limit)
 	}
 	if q.responder.CanBypass(cq, most) {
 		return true

@@ -1,6 +1,8 @@
 package shm
 
 import (
+	"time"
+
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/shared"
 )
@@ -9,8 +11,8 @@ const (
 	// chunkSize is the most that one slot puts in the payload ring.
 	chunkSize = 64 << 10
 	// pullSize is the length from which a payload is worth pulling.
-	pullSize = 1 << 10
-	// smallSize is the length up to which a request costs little beside a wake-up.
+	pullSize = smallSize + 1
+	// smallSize is the length up to which a request costs little beside a wake-up, and takes the shortcuts.
 	smallSize = 4 << 10
 )
 
@@ -68,7 +70,7 @@ func (l *outLane) putChunk(w *provider.SendWR, size int) outcome {
 	requester := l.qp.requester
 	s, offset := l.slot(l.tail), requester.Offset()
 	if !w.Op.Fetches() {
-		if !l.qp.gather(offset, l.payload[at:][:size]) {
+		if !l.fill(l.payload[at:][:size], offset) {
 			return moved
 		}
 		l.qp.budget -= size
@@ -89,8 +91,23 @@ func (l *outLane) putChunk(w *provider.SendWR, size int) outcome {
 	return moved
 }
 
+// fill is gather, into the payload ring.
+func (l *outLane) fill(room []byte, offset int) bool {
+	if len(room) < leastTimed {
+		return l.qp.gather(offset, room)
+	}
+	start, filled := time.Since(epoch), false
+	if requester := l.qp.requester; l.distance.isFar() {
+		region, data := requester.Contiguous(requester.Transmitted(), offset, len(room))
+		filled = region != nil && region.Touch(func() { shared.MoveStreaming(room, data) })
+	}
+	filled = filled || l.qp.gather(offset, room)
+	l.distance.note(len(room), time.Since(epoch)-start)
+	return filled
+}
+
 // payloadSpan is the room that a payload takes: whole cache lines.
-func payloadSpan(size uint32) uint32 { return (size + 63) &^ 63 }
+func payloadSpan(size uint32) uint32 { return (size + lineSize - 1) &^ (lineSize - 1) }
 
 // payloadRoom finds a place for size bytes, and the payloadTail that takes it.
 func (l *outLane) payloadRoom(size int) (at, end uint32, ok bool) {

@@ -1,0 +1,9 @@
+package sys
+
+import "sync/atomic"
+
+// Process is a process ID. It is zero for one that cannot be seen from here.
+type Process int32
+
+// RemoteRange is a struct iovec in another process's memory. The kernel reads it once, as a call begins.
+type RemoteRange struct{ Addr, Length atomic.Uintptr }

@@ -90,8 +90,8 @@ func (c *Conn) farewell() {
 		s.confirmed = true
 	}
 	open := c.err == nil && !c.peerClosed
-	if open {
-		c.post(kindCredits|finalCredits|message(c.in.messages+credits), verbs.SendWR{}, false)
+	if open || c.peerAwaitsCount() {
+		c.post(kindCredits|finalCredits|message(c.in.messages+credits), verbs.SendWR{}, !open)
 	}
 	switch {
 	case c.delivered() || s.failed:
@@ -103,6 +103,13 @@ func (c *Conn) farewell() {
 	if open {
 		c.post(disconnect, verbs.SendWR{}, true)
 	}
+}
+
+// peerAwaitsCount reports whether a peer that is closing may still need this end's last credits. Where
+// acknowledgements can be lost, nothing else tells it that its data has arrived before the connection ends.
+func (c *Conn) peerAwaitsCount() bool {
+	losesAcks := !c.out.iwarp && c.path != verbs.PathShm
+	return losesAcks && c.err == nil && c.peerClosed && c.out.finalLimit
 }
 
 // asksByRead reports whether an empty read must confirm the data. On iWARP a complete write may
@@ -131,7 +138,7 @@ func (c *Conn) delivered() bool {
 // parted reports whether there is nothing more to wait for.
 func (c *Conn) parted() bool {
 	s := &c.out
-	over := c.peerClosed || c.err != nil
+	over := c.err != nil || c.peerClosed && !c.peerAwaitsCount()
 	return s.failed || s.completed == s.posted || over && c.delivered()
 }
 

@@ -143,3 +143,23 @@ func TestCloseAfterAnUnfeltDeadline(t *testing.T) {
 		want(t, s.client.Close(), nil)
 	})
 }
+
+// Both ends have read all, and close at about the same time. A lost acknowledgement must fail neither.
+func TestBothEndsCloseUnderLoss(t *testing.T) {
+	for seed := range uint64(100) {
+		synctest.Test(t, func(t *testing.T) {
+			w, _ := simulate(t, verbstest.Config{Faults: verbstest.Faults{Loss: 0.2, Seed: seed}})
+			client, server := w.pair(t)
+			closed := make(chan error)
+			for _, c := range []*Conn{client, server} {
+				go func() {
+					must(c.Write([]byte("word")))
+					must(io.ReadFull(c, make([]byte, 4)))
+					closed <- c.Close()
+				}()
+			}
+			want(t, <-closed, nil)
+			want(t, <-closed, nil)
+		})
+	}
+}

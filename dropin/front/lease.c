@@ -124,15 +124,17 @@ static inline const char *source_of(const struct queue_Requester *r, const struc
 }
 
 // claim_ahead is claimAhead, before the tail has moved.
-static inline void claim_ahead(const struct shm_outLane *l, uint32_t length) {
+static inline void claim_ahead(struct shm_outLane *l, uint32_t length) {
+	for (uint32_t i = 0; length > inline_size && i < length && i < most_claimed; i += line_size)
+		CLAIM(l->lane.payload.data + (l->payloadTail + i) % payload_size);
+	if (l->replying) {
+		l->replying = false;
+		return;
+	}
 	const struct shm_slot *s = AT(l->lane.slots, l->tail + claim_distance);
 	CLAIM(s);
-	if (length > inline_size) {
-		for (uint32_t i = 0; i < length && i < most_claimed; i += line_size)
-			CLAIM(l->lane.payload.data + (l->payloadTail + i) % payload_size);
-	} else if (offsetof(struct shm_slot, body) + length > line_size) {
+	if (length <= inline_size && offsetof(struct shm_slot, body) + length > line_size)
 		CLAIM((const char *)s + line_size);
-	}
 }
 
 // put_send is putSend and sendInline. It reports whether the request has left.
@@ -297,6 +299,8 @@ static inline void receive(struct shm_QP *q, struct poll *p, uint32_t limit) {
 	if (next == l->next)
 		return;
 	q->pair->counts[count_received] += next - l->next;
+	if (q->out)
+		q->out->replying = true;
 	STORE(l->next, next);
 	STORE(l->lane.header->consumed, next);
 	if (all & slot_notify && is_unheard(&l->lane.header->acksHot, l->lane.peerBell))

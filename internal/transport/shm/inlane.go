@@ -23,13 +23,12 @@ const (
 // inLane is the responder's end of a lane.
 type inLane struct {
 	lane
-	next      atomic.Uint32 // So many slots are consumed. Pollers peek at it.
-	rested    atomic.Uint32 // This is not zero if a poller has found nothing since the last message.
-	slipDue   atomic.Uint32 // This is not zero if a poller has just caught up with a stream.
-	repliedAt uint32        // This was the tail of the QP's own lane, at the last batch.
-	conn      *inConn
-	offer     offer
-	source    mem.Cursor // This looks into the requester's arena.
+	next    atomic.Uint32 // So many slots are consumed. Pollers peek at it.
+	rested  atomic.Uint32 // This is not zero if a poller has found nothing since the last message.
+	slipDue atomic.Uint32 // This is not zero if a poller has just caught up with a stream.
+	conn    *inConn
+	offer   offer
+	source  mem.Cursor // This looks into the requester's arena.
 	// longest is the longest request that both ends would cut into the same packets.
 	longest uint32
 

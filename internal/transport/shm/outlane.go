@@ -38,6 +38,7 @@ type outLane struct {
 	payloadUsed              bool // The ring has been used beyond its first page since it was trimmed.
 
 	lastIsSmall bool // The last slot costs little beside a wake-up.
+	replying    bool // The QP has received since its last send.
 	directly    bool // The request in transmission goes by direct access.
 	served      bool // The responder has admitted the lane, so its requests will not have to take the wire.
 	ended       bool // The responder has ended the lane.

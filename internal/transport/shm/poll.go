@@ -89,13 +89,14 @@ func (n *Node) PollFor(cq *queue.CQ, most int) *queue.Responder {
 	}
 	for set := n.hotIn.used.Load(); set != 0; set &= set - 1 {
 		l := n.hotIn.lanes[bits.TrailingZeros32(set)%hotLanes].Load()
+		last := set&(set-1) == 0
 		switch {
 		case l == nil || !l.qp.pair.Feeds(cq):
 		case l.slipDue.Load() != 0:
 			l.slip()
-		case !l.ready():
+		case !l.ready() && !(last && l.readySoon()):
 			l.rest()
-		case set&(set-1) != 0: // Only the last may end the poll, or it would starve the others.
+		case !last: // Only the last may end the poll, or it would starve the others.
 			l.pollShort(cq, 0)
 		case l.pollShort(cq, most):
 			return l.qp.responder

@@ -1,6 +1,8 @@
 package shm
 
 import (
+	"unsafe"
+
 	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/shared"
@@ -83,14 +85,17 @@ const (
 
 // claimAhead follows the send in the slot before the tail, and expects others of its length.
 func (l *outLane) claimAhead(length int) {
-	s := shared.Bytes(l.slot(l.tail - 1 + claimDistance))
-	if length <= inlineSize {
-		shared.Claim(s[:len(s)-inlineSize+length])
-		return
+	slotBytes := int(unsafe.Offsetof(slot{}.body)) + length
+	if length > inlineSize {
+		next := l.payload[l.payloadTail%payloadSize:]
+		shared.Claim(next[:min(length, mostClaimed, len(next))])
+		slotBytes = lineSize
 	}
-	shared.Claim(s[:lineSize])
-	next := l.payload[l.payloadTail%payloadSize:]
-	shared.Claim(next[:min(length, mostClaimed, len(next))])
+	if l.replying { // In a ping-pong a claim of a slot costs more than it saves.
+		l.replying = false
+	} else {
+		shared.Claim(shared.Bytes(l.slot(l.tail - 1 + claimDistance))[:slotBytes])
+	}
 }
 
 // writeShort is tryDirect, for a run of writes under one mark.
@@ -213,6 +218,19 @@ func (l *inLane) smallSend(s *slot, flags slotFlags) []byte {
 	return nil
 }
 
+// readySoon looks for some nanoseconds. A message then waits less for the layers above to come round.
+func (l *inLane) readySoon() bool {
+	const looks = 24
+	next := l.next.Load()
+	seq := &l.slot(next).seq
+	for range looks {
+		if seq.Load() == next+1 {
+			return true
+		}
+	}
+	return false
+}
+
 func (l *inLane) rest() {
 	if l.rested.Load() == 0 {
 		shared.StorePlain(&l.rested, 1)
@@ -227,12 +245,11 @@ const (
 )
 
 func (l *inLane) noteBatch(taken, limit uint32) {
-	if taken < leastStream || taken == limit {
-		return
+	oneWay := true
+	if out := l.qp.out; out != nil {
+		oneWay, out.replying = out.replying, true
 	}
-	if out := l.qp.out; out != nil && out.tail != l.repliedAt {
-		l.repliedAt = out.tail
-	} else {
+	if oneWay && taken >= leastStream && taken < limit {
 		shared.StorePlain(&l.slipDue, 1)
 	}
 }

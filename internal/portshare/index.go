@@ -247,10 +247,20 @@ func (s *Share) onAlarm() Arrival {
 	case s.unanswered() && s.excuses < mostExcuses && s.data.FD().Waiting():
 		s.excuses++
 		s.setAlarm()
-	case s.doubted || s.unanswered():
+	case s.doubted || s.unanswered() || s.beyondGroup():
 		s.search(s.read())
 	case s.index > 0:
 		s.probe(s.index)
 	}
 	return Arrival{}
+}
+
+// beyondGroup reports whether the group has shrunk below the member's index. A probe cannot be trusted
+// with that, since the hash may return it while it gives the packets to a member that is stopped. Reading the
+// names costs more than a probe, so only those look who would move soonest.
+func (s *Share) beyondGroup() bool {
+	if s.index == 0 || s.members-int(s.index) > smallGroup {
+		return false
+	}
+	return int(s.index) >= len(s.read().members)
 }

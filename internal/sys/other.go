@@ -54,6 +54,7 @@ func (FD) MapOver([]byte, int64) error          { return errors.ErrUnsupported }
 func (FD) Accept() (FD, error)                  { return NoFD, errors.ErrUnsupported }
 func (FD) Send([]byte, ...FD) error             { return errors.ErrUnsupported }
 func (FD) Receive([]byte) (int, []FD, error)    { return 0, nil, errors.ErrUnsupported }
+func (FD) Preview([]byte) (int, []FD, error)    { return 0, nil, errors.ErrUnsupported }
 func (FD) Discard() error                       { return errors.ErrUnsupported }
 func (FD) Fill(int64, int) bool                 { return false }
 func (FD) SameUser() bool                       { return false }

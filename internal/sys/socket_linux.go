@@ -114,9 +114,14 @@ func (fd FD) Send(message []byte, fds ...FD) error {
 
 // Receive takes one message and its descriptors. It gives ErrNothing if there is
 // none yet, and io.EOF if there will be none.
-func (fd FD) Receive(buf []byte) (int, []FD, error) {
+func (fd FD) Receive(buf []byte) (int, []FD, error) { return fd.receive(buf, 0) }
+
+// Preview is Receive, but leaves the message where it is. The descriptors are the caller's own.
+func (fd FD) Preview(buf []byte) (int, []FD, error) { return fd.receive(buf, unix.MSG_PEEK) }
+
+func (fd FD) receive(buf []byte, flags int) (int, []FD, error) {
 	control := make([]byte, unix.CmsgSpace(4*maxFDs))
-	n, controlLen, _, _, err := unix.Recvmsg(int(fd), buf, control, unix.MSG_CMSG_CLOEXEC)
+	n, controlLen, _, _, err := unix.Recvmsg(int(fd), buf, control, flags|unix.MSG_CMSG_CLOEXEC)
 	var fds []FD
 	messages, _ := unix.ParseSocketControlMessage(control[:controlLen])
 	for _, m := range messages {

@@ -19,7 +19,8 @@ type conn struct {
 	group   int
 	unsent  []byte                  // This is its own greeting.
 	greeted atomic.Bool             // Its greeting has left.
-	heard   bool                    // The peer's has come. This belongs to the poller's goroutine.
+	hearing sync.Mutex              // This is held while the peer's is read.
+	heard   bool                    // The poller's goroutine has read it, and alone writes this.
 	peer    atomic.Pointer[contact] // This is nil until then, or for good if the peer's files are of no use.
 	dead    atomic.Bool
 
@@ -31,7 +32,7 @@ type conn struct {
 // role is what differs between the ends.
 type role interface {
 	// hear takes the peer's first messages, and their files. It reports whether the connection
-	// is still good. It runs under scan.
+	// is still good. It runs under scan and hearing.
 	hear(message []byte, files []sys.FD) bool
 	// answer serves a lane whose doorbell has been rung. It runs under scan.
 	answer(laneIndex)
@@ -81,14 +82,16 @@ func (c *conn) readable() {
 
 // readGreeting reports whether the connection is still good.
 func (c *conn) readGreeting() bool {
-	var message [2 * greetingSize]byte
+	c.scan.Lock()
+	defer c.scan.Unlock()
+	c.hearing.Lock()
+	defer c.hearing.Unlock()
+	var message [greetingRoom]byte
 	size, files, err := c.socket.Receive(message[:])
 	if err != nil {
 		closeAll(files)
 		return err == sys.ErrNothing
 	}
-	c.scan.Lock()
-	defer c.scan.Unlock()
 	return c.role.hear(message[:size], files)
 }
 

@@ -180,13 +180,40 @@ func (c *outConn) hear(message []byte, files []sys.FD) bool {
 	c.heard = true
 	g, err := parseGreeting(message)
 	if err == nil && g.Kind == welcome {
-		p, _ := c.node.meet(g, files) // Without them the lanes work all the same, only slower.
-		c.peer.Store(p)
+		c.takeWelcome(g, files)
 		return true
 	}
 	closeAll(files)
 	c.refusal = cmp.Or(err, error(noLane{g.Obstacle}))
 	return false
+}
+
+// takeWelcome runs under hearing.
+func (c *outConn) takeWelcome(g greeting, files []sys.FD) {
+	if c.peer.Load() != nil {
+		closeAll(files)
+		return
+	}
+	p, _ := c.node.meet(g, files) // Without them the lanes work all the same, only slower.
+	c.peer.Store(p)
+}
+
+// previewWelcome does not wait for the poller's goroutine, which on a busy host may come after the
+// responder has been stopped. It runs under the lock of a pair with a lane on the connection.
+func (c *outConn) previewWelcome() {
+	c.hearing.Lock()
+	defer c.hearing.Unlock()
+	if c.heard {
+		return
+	}
+	var message [greetingRoom]byte
+	size, files, _ := c.socket.Preview(message[:])
+	g, err := parseGreeting(message[:max(size, 0)])
+	if err != nil || g.Kind != welcome {
+		closeAll(files)
+		return
+	}
+	c.takeWelcome(g, files)
 }
 
 // laneAt returns the lane with an index, or nil. It frees one that is closed.

@@ -60,13 +60,18 @@ func (l *outLane) write(addr uint64, key provider.Key, data []byte) bool {
 }
 
 // meetPeer gives the lane its view of the responder's memory, and reports whether that has come.
-func (l *outLane) meetPeer() bool {
-	if l.peerBell == nil {
-		if p := l.conn.peer.Load(); p != nil {
-			l.target.View, l.peerBell = p.view, p.bell
-		}
+func (l *outLane) meetPeer() bool { return l.peerBell != nil || l.lookForPeer() }
+
+func (l *outLane) lookForPeer() bool {
+	welcomed := l.served || l.header.access.Load() != 0
+	if welcomed && l.conn.peer.Load() == nil {
+		l.conn.previewWelcome()
 	}
-	return l.peerBell != nil
+	p := l.conn.peer.Load()
+	if p != nil {
+		l.target.View, l.peerBell = p.view, p.bell
+	}
+	return p != nil
 }
 
 // Place is provider.QP's, under the pair's lock.
@@ -128,7 +133,7 @@ func (l *outLane) worthWaiting(w *provider.SendWR) bool {
 	if notYetAdmitted := l.header.access.Load() == 0; notYetAdmitted {
 		return true
 	}
-	if !l.grants(w.Op.Needs()) {
+	if !l.meetPeer() || !l.grants(w.Op.Needs()) {
 		return false
 	}
 	stillPolls := l.pulse.polling && l.peerBell.state.Load() == polled

@@ -16,6 +16,7 @@ import (
 const (
 	magic        = "weft"
 	greetingSize = 24
+	greetingRoom = 2 * greetingSize // Another version's may be longer.
 
 	firstWithNotices = 3
 )

@@ -89,3 +89,21 @@ func TestWhatIsAcknowledgedCompletesAtClose(t *testing.T) {
 		t.Error("a send that the peer has taken is discarded")
 	}
 }
+
+// The requester's program polls, while its goroutine has had no turn to read the welcome.
+func TestOnlyTheFirstRequestNeedsItsTarget(t *testing.T) {
+	a, b := newEnd(t), newEnd(t)
+	a.connect(b.pair.Number())
+	b.connect(a.pair.Number())
+	a.post(provider.OpWrite, sge(a.region, 8), b.shared)
+	step(b)
+	a.node.Poll()
+	a.post(provider.OpWrite, sge(a.region, 8), b.shared)
+	if done := a.cq.Pending(); done != 2 {
+		t.Errorf("%d of 2 writes have completed", done)
+	}
+	step(a, b)
+	if users := a.out.conn.peer.Load().users; users != 2 {
+		t.Errorf("the peer of two connections has %d users", users)
+	}
+}

@@ -75,27 +75,11 @@ static struct target trade(pid_t child, int pipes[2][2], struct target own) {
 	return other;
 }
 
-static void start_write(struct end *e, struct target to) {
+static enum ibv_wc_status write_to(struct end *e, struct target to) {
 	struct ibv_sge sge = {(uintptr_t)e->memory, size, e->mr->lkey};
 	struct ibv_send_wr wr = {.opcode = IBV_WR_RDMA_WRITE, .sg_list = &sge, .num_sge = 1, .wr.rdma = {to.addr, to.key}}, *bad;
 	WANT(!ibv_post_send(e->qp, &wr, &bad));
-}
-
-static enum ibv_wc_status write_to(struct end *e, struct target to) {
-	start_write(e, to);
 	return completion(e);
-}
-
-// lands_while_stopped reports whether a write completes within a second, with its target stopped.
-static int lands_while_stopped(struct end *e, struct target to, pid_t child) {
-	int status, polled = 0;
-	struct ibv_wc wc;
-	WANT(!kill(child, SIGSTOP) && waitpid(child, &status, WUNTRACED) == child);
-	start_write(e, to);
-	for (int i = 0; i < 1000 && !(polled = ibv_poll_cq(e->cq, 1, &wc)); i++)
-		usleep(1000);
-	WANT(polled >= 0 && !kill(child, SIGCONT) && (polled ? wc.status : completion(e)) == IBV_WC_SUCCESS);
-	return polled;
 }
 
 // A buffer is written while its process is stopped, as only AllocMR memory can be. Nothing lands after ibv_dereg_mr.
@@ -118,11 +102,12 @@ static void direct(void) {
 		trade(child, pipes, peer);
 		exit(memory[size - 1]);
 	}
+	int status;
 	memset(e.memory, 2, size);
 	WANT(write_to(&e, peer) == IBV_WC_SUCCESS && write_to(&e, peer) == IBV_WC_SUCCESS);
-	// The first may go before the requester has mapped its target's memory, and then waits in the ring.
-	WANT(lands_while_stopped(&e, peer, child) || lands_while_stopped(&e, peer, child));
+	WANT(!kill(child, SIGSTOP) && waitpid(child, &status, WUNTRACED) == child);
 	memset(e.memory, 3, size);
+	WANT(write_to(&e, peer) == IBV_WC_SUCCESS && !kill(child, SIGCONT));
 	enum ibv_wc_status last;
 	for (time_t end = time(NULL) + 60; (last = write_to(&e, peer)) == IBV_WC_SUCCESS;)
 		WANT(time(NULL) < end);

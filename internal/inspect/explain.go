@@ -109,10 +109,12 @@ func (e ends) refine(q *QP) {
 	switch {
 	case onPeer && e.isStopped(q.Peer.PID):
 		*w = Wait{Reason: queue.WaitsForStopped}
-	case !inTheDark || peer.qp == nil:
+	case !onPeer || peer.qp == nil:
 	case peer.qp.WaitsFor(queue.WaitsForPost):
 		*w = Wait{Reason: queue.WaitsForReceive}
-	case slices.Contains(deafStates, peer.qp.State):
+	case peer.qp.WaitsFor(queue.WaitsForWork): // On RoCE that may have been told by an RNR NAK.
+		*w = Wait{Reason: queue.WaitsForSlow}
+	case inTheDark && slices.Contains(deafStates, peer.qp.State):
 		*w = Wait{Reason: queue.WaitsForReady, Detail: "it is in the state " + peer.qp.State}
 	}
 }
@@ -142,6 +144,7 @@ var peerWords = map[queue.Reason]string{
 	queue.WaitsForRepair:  "sends again what was lost on the way to %v",
 	queue.WaitsForSocket:  "waits for room in its socket to %v",
 	queue.WaitsForPost:    "has no receive for a message from %v: post one",
+	queue.WaitsForWork:    "holds a request from %v for a disk, a GPU or an XRC relay",
 }
 
 var ownWords = map[queue.Reason]string{
@@ -149,7 +152,7 @@ var ownWords = map[queue.Reason]string{
 	queue.WaitsForFence:  "holds a fenced request until the reads before it are answered",
 	queue.WaitsForReads:  "has as many reads in flight as its read depth allows",
 	queue.WaitsForResume: "is drained (SQD), and sends nothing new until it is resumed",
-	queue.WaitsForGPU:    "waits for a copy from its GPU",
+	queue.WaitsForGPU:    "waits for a copy to or from its GPU",
 }
 
 // words keeps the text of a reason that only a later release knows.

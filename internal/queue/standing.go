@@ -2,6 +2,7 @@ package queue
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/weft/weft/internal/provider"
@@ -23,6 +24,7 @@ const (
 	WaitsForRepair  Reason = "loss"
 	WaitsForSocket  Reason = "socket_full"
 	WaitsForPost    Reason = "own_receive"
+	WaitsForWork    Reason = "own_slow"
 	WaitsForPoll    Reason = "cq_full"
 	WaitsForFence   Reason = "fence"
 	WaitsForReads   Reason = "read_depth"
@@ -50,6 +52,7 @@ type Standing struct {
 	HasSRQ          bool   // Receives is then the SRQ's.
 	Cause           string // This says why requests were last flushed.
 	Waits           []Wait
+	Postponed       bool // The transport holds a peer's request that has had the verdict Later.
 
 	// Only iWARP has the ports, and Local.
 	Local, Peer netip.AddrPort
@@ -104,20 +107,23 @@ func (q *QP) standing(o *shared.Onlooker) Standing {
 	if q.responder.starved && q.Type().Reliable() {
 		s.Add(WaitsForPost, "")
 	}
+	if s.Postponed || q.responder.Landing() {
+		s.Add(WaitsForWork, "")
+	}
 	if s.SendCQ.IsFull() || s.RecvCQ.IsFull() {
 		s.Add(WaitsForPoll, "")
 	}
 	return s
 }
 
-// explain says which rule of mayStart keeps the next request back.
+// explain says which copy, or which rule of mayStart, keeps a request back.
 func (r *Requester) explain(s *Standing) {
-	if !r.Unsent() {
-		return
-	}
 	switch w, attr := r.sq.at(r.next), &r.pair.attr; {
-	case r.stalled:
+	case r.stalled || r.done.holding:
+		// iWARP takes any request that is not complete for one that awaits an answer.
+		s.Waits = slices.DeleteFunc(s.Waits, func(w Wait) bool { return w.Reason == WaitsForAnswer && w.Detail == "" })
 		s.Add(WaitsForGPU, "")
+	case !r.Unsent():
 	case r.started:
 	case attr.State == provider.StateSQD:
 		s.Add(WaitsForResume, "")

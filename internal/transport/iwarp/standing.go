@@ -8,6 +8,7 @@ import (
 // Explain implements queue.ExplainingTransport.
 func (c *Conn) Explain(s *queue.Standing) {
 	s.Local, s.Peer = c.qp.stream.Addrs()
+	s.Postponed = c.responder.postponed || c.responder.replyWaits
 	switch requests := c.requester.queue; {
 	case c.held() && requests.Unsent():
 		s.Add(queue.WaitsForReady, "on iWARP the end that dialled must send first")

@@ -12,6 +12,7 @@ import (
 func (c *Conn) Explain(s *queue.Standing) {
 	r := &c.recovery
 	s.PeerIsHere, s.PeerProcess = r.vigil.location != Elsewhere, r.vigil.owner.Process
+	s.Postponed = c.responder.isSlow()
 	if !r.queue.Busy() {
 		return
 	}
@@ -22,6 +23,8 @@ func (c *Conn) Explain(s *queue.Standing) {
 		s.Add(queue.WaitsForAnswer, "packets cannot be sent: "+c.out.sendError.Error())
 	case r.vigil.stalled:
 		s.Add(queue.WaitsForStopped, "")
+	case r.peerIsSlow && r.retries == 0:
+		s.Add(queue.WaitsForSlow, "")
 	case r.timeouts > 0 && silence >= queue.LongSilence:
 		s.Add(queue.WaitsForAnswer, fmt.Sprintf("silent for %v and %d retries (%s)", silence.Round(10*time.Millisecond), r.timeouts, r.hint()))
 	case c.requester.starved:

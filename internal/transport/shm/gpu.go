@@ -146,6 +146,9 @@ func (l *inLane) executeGPU(s *slot, k *queue.Packet) verdict {
 func (l *inLane) releaseAck() {
 	if l.ackHeld && !l.qp.responder.Landing() {
 		l.ackHeld = false
+		if l.holdup == later && !l.postponed {
+			l.showHoldup(done)
+		}
 		l.acknowledge(l.next.Load(), slotNotify)
 	}
 }

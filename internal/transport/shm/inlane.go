@@ -192,10 +192,7 @@ func (l *inLane) consume() (more bool) {
 	if next != first || flags != 0 {
 		l.acknowledge(next, flags)
 	}
-	if result != l.holdup {
-		l.holdup = result
-		l.header.holdup.Store(uint32(result))
-	}
+	l.showHoldup(result)
 	if result > waitsForReceive && result != later {
 		l.end(result)
 	}
@@ -308,6 +305,9 @@ func (l *inLane) giveUp() { l.flowing, l.stalled = false, false }
 
 // tick reports whether the lane needs more ticks.
 func (l *inLane) tick(elapsed time.Duration) bool {
+	if l.ackHeld && l.holdup == done {
+		l.showHoldup(later)
+	}
 	if l.postponed || l.ackHeld {
 		l.header.answers.Add(1)
 		return true

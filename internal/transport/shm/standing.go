@@ -2,6 +2,7 @@ package shm
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weft/weft/internal/queue"
 	"github.com/weft/weft/internal/shared"
@@ -19,6 +20,7 @@ func (q *QP) Explain(s *queue.Standing) {
 		return
 	}
 	s.PeerIsHere = true
+	s.Postponed = slices.ContainsFunc(q.in, func(l *inLane) bool { return l.postponed })
 	l := q.out
 	if l != nil {
 		s.PeerProcess = l.conn.socket.Peer()
@@ -46,6 +48,14 @@ func (l *outLane) explain(s *queue.Standing) {
 		s.Add(queue.WaitsForSlow, "")
 	case l.silent >= queue.LongSilence:
 		s.Add(queue.WaitsForAnswer, fmt.Sprintf("silent for %v", l.silent.Round(TickPeriod)))
+	}
+}
+
+// showHoldup tells the requester, for its Explain, why its slots lie.
+func (l *inLane) showHoldup(why verdict) {
+	if why != l.holdup {
+		l.holdup = why
+		l.header.holdup.Store(uint32(why))
 	}
 }
 

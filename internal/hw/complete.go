@@ -92,8 +92,10 @@ func (c *cq) takeReceive(wc *provider.WC, raw *ibv.WC, stamp time.Duration) {
 	wc.Status, wc.Flags = provider.StatusSuccess, provider.WCFlags(raw.Flags)&(provider.WCHasGRH|provider.WCHasImm)
 	wc.Timestamp, wc.Imm = stamp, 0
 	wc.SrcQPN, wc.SrcLID = provider.QPN(raw.SrcQPN), provider.LID(raw.SrcLID)
-	if wc.Flags&provider.WCHasGRH != 0 {
-		if q := c.find(raw); q != nil && q.typ != provider.UD { // The driver rxe claims a header that is not there.
+	if q := c.find(raw); q != nil && q.recvCQ == c {
+		q.received.messages++
+		q.received.bytes += uint64(raw.Length)
+		if q.typ != provider.UD { // The driver rxe claims a header that is not there.
 			wc.Flags &^= provider.WCHasGRH
 		}
 	}

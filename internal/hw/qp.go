@@ -30,12 +30,13 @@ type qp struct {
 	destroyed bool
 	spent     bool // It was reset on a device with the quirk neverLeavesReset, and is in neither CQ.
 
-	failed  atomic.Bool            // The QP is known to be in ERROR.
-	aborted atomic.Pointer[string] // It is the cause that Abort was given.
-	fault   atomic.Pointer[string] // It says why the QP has last failed.
-	watch   failureWatch
-	track   *trace.Track
-	seen    seen // It is under the device's lock.
+	failed   atomic.Bool            // The QP is known to be in ERROR.
+	aborted  atomic.Pointer[string] // It is the cause that Abort was given.
+	fault    atomic.Pointer[string] // It says why the QP has last failed.
+	watch    failureWatch
+	track    *trace.Track
+	seen     seen   // It is under the device's lock.
+	received intake // It is under the lock of recvCQ.
 }
 
 // CreateQP implements provider.PD.

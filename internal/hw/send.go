@@ -30,6 +30,7 @@ type sendQueue struct {
 	tail      atomic.Uint32
 	hidden    atomic.Int32 // So many requests have room reserved in the CQ.
 	signalled uint32       // It is the last position that the device was asked to complete.
+	posted    payload      // It has the requests before tail.
 
 	post                      ibv.Func
 	wrs                       []ibv.SendWR   // These are pinned, as is all that they point to.
@@ -185,6 +186,7 @@ func (q *qp) translate(first uint32, n int) (int, error) {
 			q.sendCQ.collect() // This makes room for the next try.
 			return i, nil
 		}
+		s.posted.add(w, 1)
 	}
 	return n, nil
 }
@@ -262,6 +264,8 @@ func (q *qp) refused(first uint32, n int, errno syscall.Errno) (int, error) {
 		w := s.at(first + uint32(i))
 		q.unreserve(w)
 		w.Flags, w.Call = disowned, nil
+		s.posted.add(w, -1)
+		w.Length = 0
 	}
 	if known {
 		q.traceCompleted(first+uint32(posted), first+uint32(n), provider.StatusGeneral, new("the device refused the post"))

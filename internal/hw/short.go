@@ -33,6 +33,7 @@ func (q *qp) PostInline(id uint64, op provider.Opcode, flags provider.SendFlags,
 	c.SGL, c.SGEs = ibv.Of(&s.inline[0]), 1
 	c.SetRemote(addr, uint32(key))
 	c.Next, *s.bad = 0, 0
+	s.posted.sent += uint64(len(data))
 	shared.StoreRelease(&s.tail, position+1)
 	result := s.post.Brief(q.ptr, ibv.Of(c), ibv.Of(s.bad))
 	if result != 0 {
@@ -65,6 +66,7 @@ func (s *sendQueue) translateRun(position uint32, wrs []ibv.SendWR) (n int) {
 		c.SGL, c.SGEs = ibv.Of(&w.SGL[0]), 1
 		s.describe(c, position, op, flags)
 		c.SetRemote(w.Addr, uint32(w.RKey))
+		s.posted.sent += uint64(w.Length)
 	}
 	s.signalled = signalled
 	return n

@@ -12,12 +12,6 @@ import (
 // A snapshot has only what this package knows. It asks the device nothing, since on a NIC each
 // question is a command to the firmware, which may hang.
 
-// seen widens the send queue's head to a count that does not wrap.
-type seen struct {
-	head  uint32
-	ended uint64
-}
-
 func (d *device) describe(o *shared.Onlooker, p *inspect.Process) {
 	view := inspect.NewDevice(&d.now.Load().DeviceInfo, d.regions)
 	view.Busy = !o.Try(d.mu.TryLock)
@@ -42,7 +36,7 @@ func (q *qp) describe(o *shared.Onlooker) inspect.QP {
 	view.Busy = !o.Take(&q.send.lock)
 	if !view.Busy {
 		head := q.send.head.Load()
-		q.seen = seen{head, q.seen.ended + uint64(head-q.seen.head)}
+		q.countSends(head)
 		s := q.standing(head)
 		q.send.lock.Unlock()
 		s.SendCQ, s.RecvCQ = q.sendCQ.fill(o), q.recvCQ.fill(o)
@@ -52,7 +46,8 @@ func (q *qp) describe(o *shared.Onlooker) inspect.QP {
 		}
 		view.Set(s, path)
 	}
-	view.Counters = provider.Counters{queue.CountSent.String(): q.seen.ended}
+	q.countReceives(o)
+	view.Counters = q.seen.counters()
 	return view
 }
 

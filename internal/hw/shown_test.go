@@ -4,11 +4,38 @@ package hw_test
 
 import (
 	"encoding/json"
+	"maps"
 	"testing"
 
 	"github.com/weft/weft/internal/inspect"
+	"github.com/weft/weft/internal/provider"
 	"github.com/weft/weft/verbs"
 )
+
+func TestSnapshotCountsBytes(t *testing.T) {
+	r := newRig(t, verbs.CQConfig{}, verbs.QPConfig{})
+	counters := func() provider.Counters {
+		var p inspect.Process
+		must(0, json.Unmarshal(verbs.Snapshot(), &p))
+		return p.Devices[0].QPs[0].Counters
+	}
+	some := func(op verbs.Opcode, length int) verbs.SendWR {
+		return verbs.SendWR{Op: op, SGL: []verbs.SGE{r.mr.SGE(0, length)}, Remote: r.mr.Remote()}
+	}
+	must(r.qp.PostSend(some(verbs.OpWrite, 1000), some(verbs.OpRead, 300), some(verbs.OpSendImm, 20)))
+	must(r.qp.PostSend(verbs.SendWR{Op: verbs.OpSend, Inline: []byte("abc")}))
+	must(r.qp.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{r.mr.SGE(0, 50)}}))
+	for name, n := range counters() {
+		if n != 0 {
+			t.Errorf("%s is %d before anything has completed", name, n)
+		}
+	}
+	r.poll()
+	want := provider.Counters{"sent": 4, "bytes_sent": 1023, "bytes_read": 300, "received": 1, "bytes_received": 50}
+	if got := counters(); !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
 
 func TestSnapshot(t *testing.T) {
 	r := newRig(t, verbs.CQConfig{}, verbs.QPConfig{SendDepth: 8})

@@ -92,7 +92,7 @@ func (c *cq) takeReceive(wc *provider.WC, raw *ibv.WC, stamp time.Duration) {
 	wc.Status, wc.Flags = provider.StatusSuccess, provider.WCFlags(raw.Flags)&(provider.WCHasGRH|provider.WCHasImm)
 	wc.Timestamp, wc.Imm = stamp, 0
 	wc.SrcQPN, wc.SrcLID = provider.QPN(raw.SrcQPN), provider.LID(raw.SrcLID)
-	if q := c.find(raw); q != nil && q.recvCQ == c {
+	if q := c.findAfter(&c.lastReceiver, raw); q != nil && q.recvCQ == c {
 		q.received.messages++
 		q.received.bytes += uint64(raw.Length)
 		if q.typ != provider.UD { // The driver rxe claims a header that is not there.
@@ -111,11 +111,14 @@ func (c *cq) takeReceive(wc *provider.WC, raw *ibv.WC, stamp time.Duration) {
 	}
 }
 
-func (c *cq) find(raw *ibv.WC) *qp {
-	if c.last == nil || c.last.number != provider.QPN(raw.QPN) {
-		c.last = c.qps[provider.QPN(raw.QPN)]
+func (c *cq) find(raw *ibv.WC) *qp { return c.findAfter(&c.last, raw) }
+
+// findAfter spares the map while completions are of the same QP.
+func (c *cq) findAfter(last **qp, raw *ibv.WC) *qp {
+	if *last == nil || (*last).number != provider.QPN(raw.QPN) {
+		*last = c.qps[provider.QPN(raw.QPN)]
 	}
-	return c.last
+	return *last
 }
 
 // sends reports whether an ID is that of one of the QP's outstanding sends.

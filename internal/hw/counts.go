@@ -12,6 +12,7 @@ import (
 // payload is the bytes of some requests, by their direction.
 type payload struct{ sent, fetched uint64 }
 
+// add takes a request off if times is -1.
 func (p *payload) add(w *provider.SendWR, times int) {
 	bytes := uint64(times * w.Length)
 	if w.Op.Fetches() {
@@ -50,11 +51,9 @@ func (q *qp) countReceives(o *shared.Onlooker) {
 }
 
 func (s *seen) counters() provider.Counters {
-	return provider.Counters{
-		queue.CountSent.String():          s.ended,
-		queue.CountBytesSent.String():     s.sent,
-		queue.CountBytesRead.String():     s.fetched,
-		queue.CountReceived.String():      s.messages,
-		queue.CountBytesReceived.String(): s.bytes,
+	counts := queue.Counts{
+		queue.CountSent: s.ended, queue.CountBytesSent: s.sent, queue.CountBytesRead: s.fetched,
+		queue.CountReceived: s.messages, queue.CountBytesReceived: s.bytes,
 	}
+	return counts.NamedUnlessZero()
 }

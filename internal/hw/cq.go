@@ -26,14 +26,15 @@ type cq struct {
 	hidden atomic.Int32  // It counts the hidden completions in flight.
 	broken chan struct{} // It is closed when err is set.
 
-	lock       shared.Lock
-	ring       []provider.WC
-	head, tail uint32
-	size       int
-	spill      provider.WC // It takes what does not fit.
-	err        error       // It says why the CQ is unusable.
-	qps        map[provider.QPN]*qp
-	last       *qp // It is the QP that was last found in qps.
+	lock         shared.Lock
+	ring         []provider.WC
+	head, tail   uint32
+	size         int
+	spill        provider.WC // It takes what does not fit.
+	err          error       // It says why the CQ is unusable.
+	qps          map[provider.QPN]*qp
+	last         *qp // It is the QP that was last found in qps.
+	lastReceiver *qp // It is the same, for receives that succeed.
 	waiting
 
 	shortcuts    bool   // A CQ with timestamps has none.
@@ -193,7 +194,7 @@ func (c *cq) dismiss(q *qp) {
 	defer c.lock.Unlock()
 	c.fetchAll()
 	delete(c.qps, q.number)
-	c.last = nil
+	c.last, c.lastReceiver = nil, nil
 }
 
 // Pending implements provider.CQ.

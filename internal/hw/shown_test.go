@@ -25,10 +25,8 @@ func TestSnapshotCountsBytes(t *testing.T) {
 	must(r.qp.PostSend(some(verbs.OpWrite, 1000), some(verbs.OpRead, 300), some(verbs.OpSendImm, 20)))
 	must(r.qp.PostSend(verbs.SendWR{Op: verbs.OpSend, Inline: []byte("abc")}))
 	must(r.qp.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{r.mr.SGE(0, 50)}}))
-	for name, n := range counters() {
-		if n != 0 {
-			t.Errorf("%s is %d before anything has completed", name, n)
-		}
+	if got := counters(); len(got) > 0 {
+		t.Errorf("got %v before anything has completed", got)
 	}
 	r.poll()
 	want := provider.Counters{"sent": 4, "bytes_sent": 1023, "bytes_read": 300, "received": 1, "bytes_received": 50}

@@ -110,9 +110,10 @@ func (e ends) refine(q *QP) {
 	case onPeer && e.isStopped(q.Peer.PID):
 		*w = Wait{Reason: queue.WaitsForStopped}
 	case !onPeer || peer.qp == nil:
+	case w.Reason == queue.WaitsForReady: // What holds that QP up is then none of this one's doing.
 	case peer.qp.WaitsFor(queue.WaitsForPost):
 		*w = Wait{Reason: queue.WaitsForReceive}
-	case peer.qp.WaitsFor(queue.WaitsForWork): // On RoCE that may have been told by an RNR NAK.
+	case peer.qp.WaitsFor(queue.WaitsForOwnSlow): // On RoCE that may have been told by an RNR NAK.
 		*w = Wait{Reason: queue.WaitsForSlow}
 	case inTheDark && slices.Contains(deafStates, peer.qp.State):
 		*w = Wait{Reason: queue.WaitsForReady, Detail: "it is in the state " + peer.qp.State}
@@ -144,7 +145,7 @@ var peerWords = map[queue.Reason]string{
 	queue.WaitsForRepair:  "sends again what was lost on the way to %v",
 	queue.WaitsForSocket:  "waits for room in its socket to %v",
 	queue.WaitsForPost:    "has no receive for a message from %v: post one",
-	queue.WaitsForWork:    "holds a request from %v for a disk, a GPU or an XRC relay",
+	queue.WaitsForOwnSlow: "holds a request from %v for a disk, a GPU or an XRC relay",
 }
 
 var ownWords = map[queue.Reason]string{

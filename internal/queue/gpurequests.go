@@ -18,6 +18,9 @@ func (r *Requester) staging() *stager {
 // Stalled reports whether the requester waits for a GPU. Next gives nothing meanwhile, and Collect follows.
 func (r *Requester) Stalled() bool { return r.stalled }
 
+// AwaitsGPU reports whether a request waits for a copy to or from this end's GPU.
+func (r *Requester) AwaitsGPU() bool { return r.stalled || r.done.holding }
+
 // Congested reports whether a transport that can make a response wait should, until Resume.
 func (r *Requester) Congested() bool { return r.stager.isCongested() }
 

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/weft/weft/internal/provider"
@@ -24,7 +23,7 @@ const (
 	WaitsForRepair  Reason = "loss"
 	WaitsForSocket  Reason = "socket_full"
 	WaitsForPost    Reason = "own_receive"
-	WaitsForWork    Reason = "own_slow"
+	WaitsForOwnSlow Reason = "own_slow"
 	WaitsForPoll    Reason = "cq_full"
 	WaitsForFence   Reason = "fence"
 	WaitsForReads   Reason = "read_depth"
@@ -108,7 +107,7 @@ func (q *QP) standing(o *shared.Onlooker) Standing {
 		s.Add(WaitsForPost, "")
 	}
 	if s.Postponed || q.responder.Landing() {
-		s.Add(WaitsForWork, "")
+		s.Add(WaitsForOwnSlow, "")
 	}
 	if s.SendCQ.IsFull() || s.RecvCQ.IsFull() {
 		s.Add(WaitsForPoll, "")
@@ -119,9 +118,7 @@ func (q *QP) standing(o *shared.Onlooker) Standing {
 // explain says which copy, or which rule of mayStart, keeps a request back.
 func (r *Requester) explain(s *Standing) {
 	switch w, attr := r.sq.at(r.next), &r.pair.attr; {
-	case r.stalled || r.done.holding:
-		// iWARP takes any request that is not complete for one that awaits an answer.
-		s.Waits = slices.DeleteFunc(s.Waits, func(w Wait) bool { return w.Reason == WaitsForAnswer && w.Detail == "" })
+	case r.AwaitsGPU():
 		s.Add(WaitsForGPU, "")
 	case !r.Unsent():
 	case r.started:

@@ -55,15 +55,17 @@ func TestOwnGPUIsNamed(t *testing.T) {
 		local, remote := a.gpu(kib), b.host(kib).Remote()
 		wantNamed(a, []verbs.SendWR{write(local, remote)}, queue.WaitsForGPU)
 		wantNamed(a, []verbs.SendWR{read(local, remote)}, queue.WaitsForGPU)
+		const congests = 18 * mib
+		wantNamed(a, []verbs.SendWR{read(a.gpu(congests), b.host(congests).Remote())}, queue.WaitsForGPU)
 	})
 }
 
 func TestPeersGPUIsNamed(t *testing.T) {
 	onPaths(t, plainPaths, func(t *testing.T, a, b *end) {
 		local, remote := a.host(kib), b.gpu(kib).Remote()
-		wantNamed(a, []verbs.SendWR{read(local, remote)}, queue.WaitsForWork, queue.WaitsForSlow)
+		wantNamed(a, []verbs.SendWR{read(local, remote)}, queue.WaitsForOwnSlow, queue.WaitsForSlow)
 		// On iWARP the write is complete at once, and only what follows it waits.
 		follows := read(local, b.host(kib).Remote())
-		wantNamed(a, []verbs.SendWR{write(local, remote), follows}, queue.WaitsForWork, queue.WaitsForSlow)
+		wantNamed(a, []verbs.SendWR{write(local, remote), follows}, queue.WaitsForOwnSlow, queue.WaitsForSlow)
 	})
 }

@@ -73,6 +73,18 @@ pid 4713 other (stopped): a signal has stopped it
    4712 client       0x11     roce      1 MiB      0 B     2k      3     0    16`)
 }
 
+func TestTopHasAKernelDevicesBytes(t *testing.T) {
+	var top Top
+	for seconds := range uint64(2) {
+		survey := client(seconds)
+		survey[0].Devices[0].Kernel = true
+		top.Update(survey, noon)
+	}
+	frame := top.Frame(Width)
+	wantText(t, frame[len(frame)-1], `
+   4712 client       0x11     roce      1 MiB      0 B     2k      -     -    16`)
+}
+
 // saying has the same text wherever a process can put one.
 func saying(text string, n int) []*inspect.Process {
 	fill, counters := inspect.Fill{Used: n, Depth: n}, provider.Counters{text: 1, "sent": uint64(n)}
@@ -150,6 +162,8 @@ func TestTopJudgesAWaitByWhatItHoldsUp(t *testing.T) {
 		{queue.WaitsForPost, "bytes_read", true},
 		{queue.WaitsForPoll, "sent", false},
 		{queue.WaitsForPoll, "peer_bytes_written", true},
+		{queue.WaitsForOwnSlow, "peer_writes", false},
+		{queue.WaitsForOwnSlow, "packets_received", true},
 		{queue.WaitsForSocket, "packets_sent", false},
 		{queue.WaitsForAnswer, "packets_received", false},
 		{queue.WaitsForAnswer, "packets_sent retransmits", true},

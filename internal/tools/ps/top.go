@@ -115,6 +115,8 @@ func whyStuck(q *inspect.QP, last, now sample) (reasons []string) {
 			lasts = receivesStand
 		case queue.WaitsForPoll:
 			lasts = receivesStand && now.sent == last.sent
+		case queue.WaitsForOwnSlow:
+			lasts = last.waiting && now.traffic.in == last.traffic.in && now.traffic.requests == last.traffic.requests
 		case queue.WaitsForGone:
 			lasts = true
 		}
@@ -186,13 +188,13 @@ func (p *page) topRow(r row, nameWidth int) {
 		return text
 	}
 	counted := func(text string) string {
-		if r.device.Kernel { // It counts only requests.
+		if r.device.Kernel { // It keeps its packets to itself.
 			return "-"
 		}
 		return rate(text)
 	}
 	p.row(topColumns, pid, nameWidth, name, fmt.Sprintf("%#x", q.Number), path,
-		counted(bytesText(r.rates.in)), counted(bytesText(r.rates.out)), rate(countText(r.rates.requests)),
+		rate(bytesText(r.rates.in)), rate(bytesText(r.rates.out)), rate(countText(r.rates.requests)),
 		counted(countText(r.rates.retransmits)), counted(countText(r.rates.rnrWaits)), fmt.Sprint(q.Sends.Used))
 	for _, reason := range r.stuck {
 		p.say(indent, reason)

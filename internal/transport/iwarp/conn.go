@@ -147,6 +147,7 @@ func (c *Conn) Resume() {
 	if c.qp.live() {
 		c.responder.starved, c.receiver.paused = false, false
 		c.responder.postponed, c.responder.replyWaits = false, false
+		c.responder.byResponse = false
 		c.receiver.consume()
 		c.receiver.release()
 		c.transmit()

@@ -123,7 +123,7 @@ func (r *receiver) takeResponse(s *segment) bool {
 		return c.ending.violate(cause, s.fpdu)
 	}
 	if c.requester.queue.Congested() {
-		c.responder.postponed = true
+		c.responder.postponed, c.responder.byResponse = true, true
 		return false
 	}
 	placed := c.requester.placeResponse(s)

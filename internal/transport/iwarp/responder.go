@@ -33,9 +33,10 @@ type responder struct {
 	hunger   int      // It has done so for so many of the watchdog's ticks.
 	waiting  wire.MSN // This is the last send that was counted as waiting.
 
-	postponed bool // The segment at the front has had the verdict Later.
-	writing   bool // A write has begun, and not ended.
-	written   int  // So long is the last write, if nothing has followed it.
+	postponed  bool // The segment at the front has had the verdict Later.
+	byResponse bool // That one answers a read of this end's.
+	writing    bool // A write has begun, and not ended.
+	written    int  // So long is the last write, if nothing has followed it.
 
 	requests    wire.MSN // This is the last read or atomic.
 	replies     []reply  // Those from nextReply on wait to be sent.

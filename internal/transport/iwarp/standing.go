@@ -8,13 +8,13 @@ import (
 // Explain implements queue.ExplainingTransport.
 func (c *Conn) Explain(s *queue.Standing) {
 	s.Local, s.Peer = c.qp.stream.Addrs()
-	s.Postponed = c.responder.postponed || c.responder.replyWaits
+	s.Postponed = c.responder.postponed && !c.responder.byResponse || c.responder.replyWaits
 	switch requests := c.requester.queue; {
 	case c.held() && requests.Unsent():
 		s.Add(queue.WaitsForReady, "on iWARP the end that dialled must send first")
 	case c.sender.blocked:
 		s.Add(queue.WaitsForSocket, "")
-	case requests.Busy():
+	case requests.Busy() && !requests.AwaitsGPU():
 		s.Add(queue.WaitsForAnswer, "")
 	}
 }

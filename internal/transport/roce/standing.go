@@ -23,7 +23,7 @@ func (c *Conn) Explain(s *queue.Standing) {
 		s.Add(queue.WaitsForAnswer, "packets cannot be sent: "+c.out.sendError.Error())
 	case r.vigil.stalled:
 		s.Add(queue.WaitsForStopped, "")
-	case r.peerIsSlow && r.retries == 0:
+	case r.peerIsSlow && r.silence <= 2*mostRetry: // It answers each repeat with a sign of life.
 		s.Add(queue.WaitsForSlow, "")
 	case r.timeouts > 0 && silence >= queue.LongSilence:
 		s.Add(queue.WaitsForAnswer, fmt.Sprintf("silent for %v and %d retries (%s)", silence.Round(10*time.Millisecond), r.timeouts, r.hint()))

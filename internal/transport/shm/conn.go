@@ -21,7 +21,7 @@ type conn struct {
 	greeted atomic.Bool             // Its greeting has left.
 	hearing sync.Mutex              // This is held while the peer's is read.
 	heard   bool                    // The poller's goroutine has read it, and alone writes this.
-	peer    atomic.Pointer[contact] // This is nil until then, or for good if the peer's files are of no use.
+	peer    atomic.Pointer[contact] // This is nil until the peer's files are mapped, or for good if they are of no use.
 	dead    atomic.Bool
 
 	scan         sync.Mutex // This is held while the doorbell is answered.

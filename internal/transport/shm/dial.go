@@ -19,6 +19,8 @@ type outConn struct {
 	block   blockID
 	refusal error // This says why the connection could not be made.
 
+	previewed sync.Once // A responder sends its welcome before it admits a lane, so one look is enough.
+
 	probed  sync.Once
 	process atomic.Int32 // This is the responder's, if the kernel lets this one copy to it.
 

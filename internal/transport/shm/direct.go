@@ -63,9 +63,8 @@ func (l *outLane) write(addr uint64, key provider.Key, data []byte) bool {
 func (l *outLane) meetPeer() bool { return l.peerBell != nil || l.lookForPeer() }
 
 func (l *outLane) lookForPeer() bool {
-	welcomed := l.served || l.header.access.Load() != 0
-	if welcomed && l.conn.peer.Load() == nil {
-		l.conn.previewWelcome()
+	if welcomed := l.served || l.header.access.Load() != 0; welcomed {
+		l.conn.previewed.Do(l.conn.previewWelcome)
 	}
 	p := l.conn.peer.Load()
 	if p != nil {

@@ -305,9 +305,6 @@ func (l *inLane) giveUp() { l.flowing, l.stalled = false, false }
 
 // tick reports whether the lane needs more ticks.
 func (l *inLane) tick(elapsed time.Duration) bool {
-	if l.ackHeld && l.holdup == done {
-		l.showHoldup(later)
-	}
 	if l.postponed || l.ackHeld {
 		l.header.answers.Add(1)
 		return true

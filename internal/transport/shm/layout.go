@@ -134,7 +134,7 @@ type laneHeader struct {
 	// The responder writes these often.
 	consumed atomic.Uint32 // This counts slots.
 	answers  atomic.Uint32 // This changes while it is alive but cannot consume.
-	holdup   atomic.Uint32 // This is the verdict on the next slot, for people to see.
+	holdup   atomic.Uint32 // This verdict says why the slots lie, for people to see.
 	_        [116]byte
 
 	// The requester writes these often.

@@ -22,8 +22,8 @@
 //   - All that the peer writes is input. It is read once, and checked before it is used.
 //   - A lane is under the lock of its pair. Pollers peek without it, and what they see is only a hint.
 //   - Whoever clears a flag that spares the peer a wake-up looks for work once more afterwards.
-//   - Locks are taken in this order: conn.scan, a pair's, Node.mu, then the rest. A dialer's
-//     conn.hearing comes after the pair's, and an acceptor's before.
+//   - Locks are taken in this order: conn.scan, an acceptor's conn.hearing, a pair's, a dialer's
+//     conn.hearing, Node.mu, then the rest.
 package shm
 
 import (

@@ -53,6 +53,9 @@ func (l *outLane) explain(s *queue.Standing) {
 
 // showHoldup tells the requester, for its Explain, why its slots lie.
 func (l *inLane) showHoldup(why verdict) {
+	if why == done && l.ackHeld {
+		why = later
+	}
 	if why != l.holdup {
 		l.holdup = why
 		l.header.holdup.Store(uint32(why))

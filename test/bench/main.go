@@ -44,7 +44,7 @@ func main() {
 	b := bench{table: os.Stdout, log: io.Discard}
 	flag.StringVar(&b.weft, "weft", "bin/weft", "the weft `program`")
 	flag.StringVar(&b.peer, "peer", "test/bench/peer", "the peer `script`")
-	flag.IntVar(&b.pairs, "pairs", 5, "runs of each side, for each row")
+	flag.IntVar(&b.pairs, "pairs", 5, "runs of each side behind each figure")
 	flag.StringVar(&b.chart, "chart", "", "draw the rows that have a bar to reach in an SVG `file`")
 	flag.StringVar(&b.curves, "curves", "", "draw the curves in an SVG `file`")
 	flag.StringVar(&b.before, "before", "", "compare with the Weft in this `checkout`, where make bench has built it")
@@ -77,7 +77,7 @@ func (b bench) run(names []string) error {
 		}
 		for _, t := range tallies {
 			t.print(b.table)
-			results = append(results, t.results()...)
+			results = append(results, t.settled(b.pairs)...)
 			kept, dropped = kept+len(t.pairs), dropped+t.dropped
 		}
 	}

@@ -83,7 +83,15 @@ func (t *tally) results() []result {
 	return results
 }
 
-// measure runs rows that share their peer's runs. A dropped pair is made up for, in at most as many rounds again.
+// settled returns the results that have enough pairs to be figures.
+func (t *tally) settled(pairs int) []result {
+	return slices.DeleteFunc(t.results(), func(r result) bool { return r.pairs < pairs })
+}
+
+// mostRounds is how many rounds a row may take for each pair that is wanted.
+const mostRounds = 4
+
+// measure runs rows that share their peer's runs, each until it has its pairs in one placement.
 func (b bench) measure(group []row) (tallies []*tally, err error) {
 	if group[0].network == guest {
 		b.lab, err = lab.Prepare()
@@ -99,8 +107,8 @@ func (b bench) measure(group []row) (tallies []*tally, err error) {
 	for _, r := range group {
 		tallies = append(tallies, &tally{row: r})
 	}
-	for round := range 2 * b.pairs {
-		short := slices.DeleteFunc(slices.Clone(tallies), func(t *tally) bool { return len(t.pairs) == b.pairs })
+	for round := range mostRounds * b.pairs {
+		short := slices.DeleteFunc(slices.Clone(tallies), func(t *tally) bool { return len(t.settled(b.pairs)) > 0 })
 		if len(short) == 0 {
 			break
 		}

@@ -42,19 +42,22 @@ func TestPairsOnCoresThatMovedAreDropped(t *testing.T) {
 		"slower":         {"50 50 70 50 50 50 50 50 50", []string{"tag_lat 2 near 1 225.0 ns", "1 of 3 pairs were dropped"}},
 		"there and back": {"50 300 50 50 50 50 50 50 50", []string{"tag_lat 2 near 1 225.0 ns"}},
 		"crossed":        {"190 200 201 300 300 300 300 300 300", []string{"tag_lat 2 far 1 225.0 ns"}},
-		"near and far": {"200 200 200 300 300 300", []string{
-			"tag_lat 1 near 0 120.0 ns 100.0 ns 1.20x", "tag_lat 1 far - 50.0 ns 40.0 ns 1.25x", "cores near", "cores far",
+		"near and far": {"200 200 200 300 300 300 300 300 300", []string{
+			"tag_lat 1 near 0 120.0 ns 100.0 ns 1.20x", "tag_lat 2 far - 225.0 ns", "cores far",
 		}},
-		"never still": {strings.Repeat("50 50 300 ", 4), []string{"tag_lat none 4 - -", "4 of 4 pairs were dropped"}},
+		"never still": {strings.Repeat("50 50 300 ", 8), []string{"tag_lat none 8 - -", "8 of 8 pairs were dropped"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b, table, _ := stage(t, weftFigures+"\n"+weftFigures, "100\n40\n200\n100")
+			b, table, _ := stage(t, strings.Repeat(weftFigures+"\n", 4), strings.Repeat("100\n40\n200\n100\n", 2))
 			b.pairs = 2
 			withLines(t, b, c.lines)
 			if err := b.run([]string{"send_lat/8"}); err != nil {
 				t.Fatal(err)
 			}
 			wantText(t, table, c.want...)
+			if strings.Contains(table.String(), "1 near") && strings.Contains(table.String(), "cores near") {
+				t.Errorf("one pair has become a figure:\n%s", table)
+			}
 		})
 	}
 }

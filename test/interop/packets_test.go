@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -86,6 +87,9 @@ func capture(t *testing.T, link, filter string, far netip.Addr, traffic func()) 
 	return []byte(tcpdump.stdout.String())
 }
 
+// onTraceroutesPort is tshark's remark on a source port that the kernel has happened to draw.
+var onTraceroutesPort = regexp.MustCompile(`^Possible traceroute: hop #\d+, attempt #\d+$`)
+
 // judge checks the packets in the file that Weft sent.
 func judge(t *testing.T, file string, f family) {
 	ip, dscp := "ip", "ip.dsfield.dscp"
@@ -107,7 +111,7 @@ func judge(t *testing.T, file string, f family) {
 			t.Fatalf("tshark does not take this for RoCE: %q", line)
 		}
 		opcode, attribute, class, complaint, frame := fields[0], fields[1], fields[2], fields[3]+fields[4], fields[5]
-		if complaint != "" {
+		if complaint != "" && !onTraceroutesPort.MatchString(complaint) {
 			t.Errorf("frame %s, opcode %s: %s", frame, opcode, complaint)
 		}
 		if attribute == "" && class != fmt.Sprint(trafficClass>>2) {
